@@ -1,0 +1,126 @@
+//! `isolab matrix`.
+
+use clap::{Args, ValueEnum};
+use itertools::Itertools;
+
+use super::output::{self, Output};
+use super::{ENGINE_HELP, Playing, Status, complain};
+use crate::engine::{EngineChoice, Level};
+use crate::error::{Error, Result};
+use crate::lab::matrix::Panel;
+use crate::report::matrix::Matrix;
+use crate::scenario::{Script, catalogue};
+use crate::{STACK_BYTES, interrupt};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Catalogue names or files [default: the whole catalogue]
+    scenarios: Vec<String>,
+    #[arg(short, long, default_values = ["mvcc", "sqlite"], help = format!("{ENGINE_HELP}. Repeat for several"))]
+    engine: Vec<String>,
+    #[command(flatten)]
+    playing: Playing,
+    /// Exit with 1 if a run is wrong, and with 3 if one is undecided
+    #[arg(long)]
+    deny: bool,
+    #[arg(short, long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
+    Csv,
+}
+
+impl Arguments {
+    pub(super) fn execute(self) -> Result<Status> {
+        let plan = self.engines_and_levels()?;
+        self.output.spare(&self.scenarios)?;
+        let scenarios = if self.scenarios.is_empty() {
+            catalogue::entries().map(catalogue::Entry::scenario).collect::<Result<Vec<_>>>()?
+        } else {
+            self.scenarios
+                .iter()
+                .map(|argument| Script::open(argument)?.into_scenario("matrix"))
+                .collect::<Result<_>>()?
+        };
+        interrupt::watch();
+        let progress =
+            output::progress(plan.iter().map(|(_, levels)| levels.len() * scenarios.len()).sum());
+        // Each engine spends most of its time waiting for its server, so they all run at once.
+        let panels = std::thread::scope(|scope| {
+            let (scenarios, progress) = (&scenarios, &progress);
+            let spawn = |(choice, levels): (EngineChoice, Vec<&'static Level>)| {
+                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
+                    Panel::fill(choice, &levels, scenarios, || progress.inc(1))
+                })
+            };
+            let workers = plan
+                .into_iter()
+                .map(spawn)
+                .collect::<std::io::Result<Vec<_>>>()
+                .map_err(Error::new)?;
+            Ok(workers
+                .into_iter()
+                .map(|worker| {
+                    worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
+                .collect())
+        })?;
+        drop(progress);
+        interrupt::check()?;
+
+        let matrix = Matrix { scenarios, panels, is_whole_catalogue: self.scenarios.is_empty() };
+        match self.format {
+            Format::Text => self.output.page(|page| matrix.text(page))?,
+            Format::Json => self.output.write(&matrix.json())?,
+            Format::Markdown => self.output.write(&matrix.markdown())?,
+            Format::Csv => self.output.write(&matrix.csv().map_err(Error::new)?)?,
+        }
+        let errors = matrix.panels.iter().flat_map(|panel| {
+            panel.errors().map(|error| error.clone().within(panel.choice.name()))
+        });
+        let errors = errors.unique_by(ToString::to_string).inspect(complain).count();
+        Ok(if errors > 0 {
+            Status::Error
+        } else {
+            Status::of_runs(matrix.panels.iter().flat_map(Panel::runs), self.deny)
+        })
+    }
+
+    /// A level that is asked for runs on each engine that has it, and some engine must.
+    fn engines_and_levels(&self) -> Result<Vec<(EngineChoice, Vec<&'static Level>)>> {
+        let choices: Vec<EngineChoice> = self
+            .engine
+            .iter()
+            .unique()
+            .map(|argument| self.playing.engine(argument))
+            .collect::<Result<_>>()?;
+        for name in &self.playing.level {
+            choices
+                .iter()
+                .map(|choice| choice.profile.level(name))
+                .reduce(Result::or)
+                .transpose()?;
+        }
+        let levels = |choice: &EngineChoice| match &self.playing.level[..] {
+            [] => choice.profile.matrix_levels().collect_vec(),
+            names => names
+                .iter()
+                .filter_map(|name| choice.profile.level(name).ok())
+                .unique_by(|level| &level.name)
+                .collect(),
+        };
+        Ok(choices
+            .into_iter()
+            .map(|choice| (levels(&choice), choice))
+            .filter(|(levels, _)| !levels.is_empty())
+            .map(|(levels, choice)| (choice, levels))
+            .collect())
+    }
+}

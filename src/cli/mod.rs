@@ -1,0 +1,136 @@
+//! Flags in, reports out.
+
+mod catalogue;
+mod matrix;
+mod output;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::engine::EngineChoice;
+use crate::error::{Error, Result};
+use crate::lab::{Run, Verdict};
+use crate::{STACK_BYTES, interrupt};
+
+/// What can go wrong when these transactions run at once, on this database, at this level, and why?
+#[derive(Parser)]
+#[command(version, after_help = "Start with: isolab run write-skew")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the catalogue's scenarios
+    #[command(after_help = "Example: isolab list")]
+    List(catalogue::List),
+    /// Print a catalogue scenario's source, to copy and edit
+    #[command(after_help = "Example: isolab show write-skew > mine.sql")]
+    Show(catalogue::Show),
+    /// Play a scenario and explain what happened
+    #[command(
+        after_help = "Example: isolab run write-skew --engine postgres --level repeatable-read"
+    )]
+    Run(run::Arguments),
+    /// Compare engines and levels over many scenarios
+    #[command(after_help = "Example: isolab matrix --engine postgres --engine mysql")]
+    Matrix(matrix::Arguments),
+}
+
+/// The exit status.
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Fine = 0,
+    Wrong = 1,
+    Error = 2,
+    Undecided = 3,
+}
+
+const ENGINE_HELP: &str = "mvcc, sqlite, postgres, mysql, mariadb, or a postgres:// or mysql:// URL. A server's bare name starts a throwaway server. \
+    Settings follow commas, as in mariadb,innodb_snapshot_isolation=ON";
+
+/// Flags that every command which plays scenarios has.
+#[derive(Args)]
+struct Playing {
+    /// An isolation level; repeat for several [default: each of the engine's distinct levels]
+    #[arg(short, long, value_name = "LEVEL")]
+    level: Vec<String>,
+    /// Work in a new schema of a PostgreSQL URL's database, for roles that may not create a database
+    #[arg(long)]
+    scratch_schema: bool,
+}
+
+impl Playing {
+    /// Engines are parsed here and not by clap, whose messages would repeat a URL's password.
+    fn engine(&self, argument: &str) -> Result<EngineChoice> {
+        let mut choice: EngineChoice = argument.parse()?;
+        choice.scratch_schema = self.scratch_schema;
+        Ok(choice)
+    }
+}
+
+impl Status {
+    fn of_runs<'a>(runs: impl Iterator<Item = &'a Run>, deny: bool) -> Self {
+        let verdicts: Vec<Verdict> = runs.filter(|_| deny).map(Run::verdict).collect();
+        if verdicts.contains(&Verdict::Wrong) {
+            Self::Wrong
+        } else if verdicts.contains(&Verdict::Undecided) {
+            Self::Undecided
+        } else {
+            Self::Fine
+        }
+    }
+}
+
+fn complain(error: &Error) {
+    use std::io::Write;
+    // With standard error gone too, the exit status is all that is left to say it.
+    let _ = writeln!(anstream::stderr(), "{}", hide_passwords(&error.to_string()));
+}
+
+/// For text that may repeat an argument.
+fn hide_passwords(text: &str) -> String {
+    let pattern = regex_lite::Regex::new(r"(://[^:/\s]*:)\S*@|(password=)[^&\s']*")
+        .expect("the pattern is valid");
+    pattern
+        .replace_all(text, |found: &regex_lite::Captures| {
+            found.get(1).map_or("password=***".into(), |user| format!("{}***@", user.as_str()))
+        })
+        .into_owned()
+}
+
+/// Runs the `isolab` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let (text, hidden) = (error.to_string(), hide_passwords(&error.to_string()));
+        if text == hidden || !error.use_stderr() {
+            error.exit()
+        } else {
+            clap::Error::raw(error.kind(), hidden.trim_start_matches("error: ")).exit()
+        }
+    });
+    let work = move || match cli.command {
+        Command::List(arguments) => arguments.execute(),
+        Command::Show(arguments) => arguments.execute(),
+        Command::Run(arguments) => arguments.execute(),
+        Command::Matrix(arguments) => arguments.execute(),
+    };
+    let worker =
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map_err(Error::new);
+    let status = worker
+        .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    match status {
+        Ok(status) => ExitCode::from(status as u8),
+        Err(_) if interrupt::is_raised() => {
+            complain(&Error::new("interrupted"));
+            ExitCode::from(130)
+        }
+        Err(error) => {
+            complain(&error);
+            ExitCode::from(Status::Error as u8)
+        }
+    }
+}

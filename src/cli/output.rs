@@ -1,0 +1,84 @@
+//! Where results and progress go.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::error::{Error, Result};
+use crate::report::Page;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum TextOrJson {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// Write the result to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn write_file(path: &Path, text: &str) -> Result<()> {
+    std::fs::write(path, text)
+        .map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
+}
+
+/// Refuses a destination that is one of the files being read.
+pub fn refuse_overwriting(path: &Path, inputs: &[String]) -> Result<()> {
+    match path.canonicalize() {
+        Ok(target)
+            if inputs.iter().any(|input| {
+                Path::new(input).canonicalize().is_ok_and(|input| input == target)
+            }) =>
+        {
+            Err(Error::new(format!(
+                "{} is the scenario itself, and would be overwritten",
+                path.display()
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Output {
+    pub fn spare(&self, inputs: &[String]) -> Result<()> {
+        self.output.as_deref().map_or(Ok(()), |path| refuse_overwriting(path, inputs))
+    }
+
+    pub fn page(&self, write: impl FnOnce(&mut Page)) -> Result<()> {
+        let terminal =
+            terminal_size::terminal_size_of(std::io::stdout()).filter(|_| self.output.is_none());
+        let mut page =
+            Page::new(terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(40, 120)));
+        write(&mut page);
+        let text = page.finish();
+        let has_colour = self.output.is_none()
+            && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
+        self.write(&if has_colour { text } else { anstream::adapter::strip_str(&text).to_string() })
+    }
+
+    pub fn write(&self, text: &str) -> Result<()> {
+        if let Some(path) = &self.output {
+            return write_file(path, text);
+        }
+        match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush())
+        {
+            // A reader such as `head` has seen all that it wants.
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                Err(Error::new(format!("cannot write the result: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Drawn on standard error, and only where that is a terminal.
+pub fn progress(total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(total as u64).with_style(style).with_finish(ProgressFinish::AndClear)
+}

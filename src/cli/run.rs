@@ -1,0 +1,129 @@
+//! `isolab run`.
+
+use clap::{Args, ValueEnum};
+use itertools::Itertools;
+use serde_json::json;
+
+use super::output::{self, Output};
+use super::{ENGINE_HELP, Playing, Status, complain};
+use crate::engine::{Engine, Level};
+use crate::error::{Error, Result};
+use crate::lab::{self, Experiment};
+use crate::scenario::{Script, Spec};
+use crate::sql::command::Isolation;
+use crate::{interrupt, report};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A catalogue name, a scenario or .spec file, or - for standard input
+    scenario: String,
+    #[arg(short, long, default_value = "mvcc", help = ENGINE_HELP)]
+    engine: String,
+    #[command(flatten)]
+    playing: Playing,
+    /// Exit with 1 if a run is wrong, and with 3 if one is undecided
+    #[arg(long)]
+    deny: bool,
+    #[arg(short, long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// The dependency graph for Graphviz
+    Dot,
+    /// The dependency graph for Mermaid
+    Mermaid,
+    /// What PostgreSQL's isolationtester prints for a .spec file
+    Isolationtester,
+}
+
+impl Arguments {
+    pub(super) fn execute(self) -> Result<Status> {
+        let choice = self.playing.engine(&self.engine)?;
+        let mut levels = choice.profile.levels_or_default(&self.playing.level)?;
+        self.output.spare(std::slice::from_ref(&self.scenario))?;
+        let script = Script::open(&self.scenario)?;
+        let scenarios = match &script {
+            Script::Scenario(_) if self.format == Format::Isolationtester => {
+                return Err(Error::new("--format isolationtester needs a .spec file"));
+            }
+            Script::Scenario(scenario) => vec![scenario.clone()],
+            Script::Spec(spec) => {
+                // A spec chooses its own levels, and expects PostgreSQL's default where it does not.
+                if self.playing.level.is_empty() {
+                    levels = vec![choice.profile.level_for(Isolation::ReadCommitted)];
+                }
+                spec.permutations().collect()
+            }
+        };
+        interrupt::watch();
+        let mut engine = choice.start()?;
+        if let (Script::Spec(spec), Format::Isolationtester) = (&script, self.format) {
+            return self.transcribe(spec, &levels, &mut *engine);
+        }
+
+        let (mut runs, mut stuck) = (Vec::new(), Vec::new());
+        let progress = output::progress(levels.len() * scenarios.len());
+        for (level, scenario) in levels.iter().cartesian_product(&scenarios) {
+            match Experiment::new(scenario.clone(), level).run_and_explain(&mut *engine) {
+                Ok(run) => runs.push(run),
+                Err(error) if error.is_stuck() => stuck.push((
+                    error,
+                    [&*level.name]
+                        .into_iter()
+                        .chain(scenario.steps.iter().filter_map(|step| step.name()))
+                        .join(" "),
+                )),
+                Err(error) => return Err(error),
+            }
+            progress.inc(1);
+        }
+        drop((progress, engine));
+        match self.format {
+            _ if runs.is_empty() => {}
+            Format::Text | Format::Isolationtester => {
+                self.output.page(|page| report::text::runs(&runs, page))?
+            }
+            Format::Json => self.output.write(&report::json::document(
+                json!({"runs": runs.iter().map(report::json::run).collect_vec()}),
+            ))?,
+            Format::Dot => self.output.write(&report::diagram::dot(&runs))?,
+            Format::Mermaid => self.output.write(&report::diagram::mermaid(&runs))?,
+        }
+        for alike in stuck.chunk_by(|(a, _), (b, _)| a.to_string() == b.to_string()) {
+            complain(
+                &alike[0].0.clone().within(format!(
+                    "at {}",
+                    alike.iter().take(5).map(|(_, place)| place).join(", ")
+                )),
+            );
+        }
+        Ok(if stuck.is_empty() { Status::of_runs(runs.iter(), self.deny) } else { Status::Error })
+    }
+
+    fn transcribe(
+        &self,
+        spec: &Spec,
+        levels: &[&'static Level],
+        engine: &mut dyn Engine,
+    ) -> Result<Status> {
+        let ([level], false) = (levels, self.deny) else {
+            return Err(Error::new(
+                "--format isolationtester takes one level and gives no verdicts",
+            )
+            .help("use the text or json format for those"));
+        };
+        let mut text = report::tester::preamble(spec);
+        let played = spec.permutations().try_for_each(|scenario| {
+            let lines = lab::transcript(&Experiment::new(scenario.clone(), level), engine)?;
+            text += &report::tester::permutation(&scenario, &lines);
+            Ok(())
+        });
+        self.output.write(&text).and(played).map(|()| Status::Fine)
+    }
+}

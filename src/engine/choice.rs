@@ -1,0 +1,79 @@
+//! The `--engine` argument: a name or a URL, then any settings, as in `mariadb,innodb_snapshot_isolation=ON`.
+
+use std::str::FromStr;
+
+use super::mvcc::Mvcc;
+use super::postgres::Postgres;
+use super::server::Live;
+use super::{Engine, Identity, Profile};
+use crate::error::{Error, Result};
+
+/// Not `Debug`, because the URL may hold a password.
+#[derive(Clone)]
+pub struct EngineChoice {
+    pub profile: &'static Profile,
+    /// Without one, a server's name means a throwaway server.
+    pub(super) url: Option<String>,
+    pub(super) settings: Vec<(String, String)>,
+    /// Work in a schema of the URL's database instead of a database of our own.
+    pub scratch_schema: bool,
+}
+
+impl FromStr for EngineChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let is_word = |word: &str| {
+            !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        };
+        let (mut target, mut settings) = (text.trim(), Vec::new());
+        while let Some((before, last)) = target.rsplit_once(',')
+            && let Some((name, value)) =
+                last.trim().split_once('=').filter(|(name, value)| is_word(name) && is_word(value))
+        {
+            settings.insert(0, (name.to_ascii_lowercase(), value.to_owned()));
+            target = before;
+        }
+        // Only the part before anything like a password may appear in a message.
+        let name =
+            target.split(|c: char| !c.is_alphanumeric() && c != '-').next().unwrap_or_default();
+        let profile = Profile::named(if name.eq_ignore_ascii_case("postgresql") {
+            "postgres"
+        } else {
+            name
+        })?;
+        let url = match &target[name.len()..] {
+            "" => None,
+            rest if rest.starts_with("://") => Some(target.to_owned()),
+            _ => {
+                return Err(Error::new(format!("cannot read what follows `{name}` in the engine"))
+                    .help("write NAME, NAME,setting=value or NAME://user@host/database"));
+            }
+        };
+        Ok(Self { profile, url, settings, scratch_schema: false })
+    }
+}
+
+impl EngineChoice {
+    pub fn start(&self) -> Result<Box<dyn Engine>> {
+        match self.profile.name.as_str() {
+            "postgres" => Ok(Box::new(Live::<Postgres>::start(self)?)),
+            name if self.url.is_some() => {
+                Err(Error::new(format!("{name} runs inside isolab, and takes no URL")))
+            }
+            name if !self.settings.is_empty() => Err(Error::new(format!("{name} has no settings"))),
+            _ => Ok(Box::new(Mvcc::new(self.identity(env!("CARGO_PKG_VERSION").to_owned())))),
+        }
+    }
+
+    /// The choice as reports name it.
+    pub fn name(&self) -> String {
+        self.settings.iter().fold(self.profile.name.clone(), |name, (setting, value)| {
+            format!("{name},{setting}={value}")
+        })
+    }
+
+    pub(super) fn identity(&self, version: String) -> Identity {
+        Identity { name: self.name(), version, profile: self.profile }
+    }
+}

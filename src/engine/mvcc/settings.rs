@@ -1,0 +1,100 @@
+//! SET and SHOW. A setting that would change a result is either honoured or refused.
+
+use super::session::Session;
+use super::transaction::Characteristics;
+use crate::sql::command::Modes;
+use crate::sql::{SqlError, SqlResult, SqlState};
+
+/// Settings that drivers send on connecting, and that change nothing here whatever their value.
+const WITHOUT_EFFECT: [&str; 8] = [
+    "application_name",
+    "client_min_messages",
+    "deadlock_timeout",
+    "synchronous_commit",
+    "work_mem",
+    "jit",
+    "idle_in_transaction_session_timeout",
+    "check_function_bodies",
+];
+
+/// Settings that may only be given the value that they have.
+const FIXED: [(&str, &[&str]); 6] = [
+    ("timezone", &["utc", "etc/utc", "gmt", "+00:00", "0"]),
+    ("search_path", &["public", "$user,public"]),
+    ("client_encoding", &["utf8", "utf-8", "unicode"]),
+    ("standard_conforming_strings", &["on"]),
+    ("datestyle", &["iso", "iso,mdy"]),
+    ("intervalstyle", &["postgres"]),
+];
+
+/// Which timeouts are set. Time stands still between steps, so how long they are means nothing:
+/// one fires when the script cannot go on otherwise.
+#[derive(Clone, Copy, Default, Hash)]
+pub struct Timeouts {
+    pub lock: bool,
+    pub statement: bool,
+}
+
+impl Characteristics {
+    pub fn with(self, modes: &Modes) -> SqlResult<Self> {
+        if let Some(word) = &modes.foreign {
+            return Err(SqlError::unsupported(format!("the transaction mode {word}")));
+        }
+        Ok(Self {
+            isolation: modes.isolation.unwrap_or(self.isolation),
+            read_only: modes.read_only.unwrap_or(self.read_only),
+            deferrable: modes.deferrable.unwrap_or(self.deferrable),
+        })
+    }
+}
+
+impl Session {
+    pub fn set(&mut self, name: &str, value: &str, local: bool) -> SqlResult<()> {
+        let value = value.to_ascii_lowercase().replace(' ', "");
+        let is_on = value.contains(|c: char| ('1'..='9').contains(&c));
+        let scopes = [Some(&mut self.timeouts), (!local).then_some(&mut self.lasting_timeouts)];
+        match name {
+            "lock_timeout" => {
+                scopes.into_iter().flatten().for_each(|timeouts| timeouts.lock = is_on)
+            }
+            "statement_timeout" => {
+                scopes.into_iter().flatten().for_each(|timeouts| timeouts.statement = is_on)
+            }
+            _ if WITHOUT_EFFECT.contains(&name) => {}
+            _ if FIXED.iter().any(|(fixed, values)| {
+                *fixed == name && (value == "default" || values.contains(&&*value))
+            }) => {}
+            _ => return Err(SqlError::unsupported(format!("SET {name} = {value}"))),
+        }
+        Ok(())
+    }
+
+    pub fn show(&self, name: &str) -> SqlResult<String> {
+        let current = self.txn.as_ref().map_or(self.defaults, |txn| txn.is);
+        let switch = |on| if on { "on" } else { "off" }.to_owned();
+        Ok(match name {
+            "transaction_isolation" => current.isolation.sql().to_ascii_lowercase(),
+            "default_transaction_isolation" => self.defaults.isolation.sql().to_ascii_lowercase(),
+            "transaction_read_only" => switch(current.read_only),
+            "transaction_deferrable" => switch(current.deferrable),
+            _ => return Err(SqlError::unsupported(format!("reading the setting {name}"))),
+        })
+    }
+
+    pub fn set_transaction(&mut self, modes: &Modes) -> SqlResult<()> {
+        let Some(txn) = &mut self.txn else { return Ok(()) };
+        let wanted = txn.is.with(modes)?;
+        // Once it has a snapshot, a transaction may only give up writing.
+        if (txn.has_queried || !txn.savepoints.is_empty())
+            && wanted != txn.is
+            && wanted != (Characteristics { read_only: true, ..txn.is })
+        {
+            return Err(SqlError::new(
+                SqlState::ACTIVE_TRANSACTION,
+                "SET TRANSACTION ISOLATION LEVEL must be called before any query",
+            ));
+        }
+        txn.is = wanted;
+        Ok(())
+    }
+}

@@ -1,0 +1,247 @@
+//! One connection to PostgreSQL: results as text, errors, notices and the write log.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use futures_util::{StreamExt, stream};
+use tokio_postgres::error::{DbError, ErrorPosition, Severity};
+use tokio_postgres::types::Kind;
+use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage};
+
+use super::address::{Address, CONNECT_PATIENCE};
+use crate::engine::server::{self, ConnectionId, Notices, explain};
+use crate::engine::{
+    Answer, Column, Failure, Fallout, Insight, Reply, Request, Resource, RowChange, TextRow, Wait,
+};
+use crate::error::{Error, Result};
+use crate::sql::command::Command;
+use crate::sql::token::quote_name;
+use crate::sql::value::cast::split_fields;
+use crate::sql::{Cause, SqlError, SqlState};
+
+/// The private SQLSTATE of `sql/postgres/write_log.sql`.
+const WRITE_LOG: &str = "IL001";
+
+pub struct Connection {
+    client: Client,
+    pid: ConnectionId,
+    pub name: String,
+    pub on_replica: bool,
+    /// False once it holds something that recycling would not clear.
+    pub reusable: bool,
+    notices: Notices,
+    writes: Rc<RefCell<Vec<RowChange>>>,
+}
+
+fn lost(error: &tokio_postgres::Error) -> Error {
+    match error.as_db_error().filter(|error| error.parsed_severity() == Some(Severity::Error)) {
+        Some(refusal) => Error::new(format!(
+            "PostgreSQL refused one of the lab's own statements: {}",
+            refusal.message()
+        )),
+        None => Error::new(format!("lost the connection to PostgreSQL: {}", explain(error))),
+    }
+}
+
+impl Connection {
+    pub async fn open(address: &Address) -> Result<Self> {
+        let unreachable = |why: String| {
+            Error::new(format!("cannot connect to PostgreSQL at {}: {why}", address.shown))
+        };
+        let patience = address.config.get_connect_timeout().copied().unwrap_or(CONNECT_PATIENCE);
+        let connecting =
+            tokio::time::timeout(patience, address.config.connect(address.tls.clone())).await;
+        let (client, mut link) = connecting
+            .map_err(|_| unreachable(format!("no answer in {} s", patience.as_secs())))?
+            .map_err(|error| unreachable(explain(&error)))?;
+        let mut connection = Self {
+            client,
+            pid: 0,
+            name: String::new(),
+            on_replica: false,
+            reusable: true,
+            notices: Notices::default(),
+            writes: Rc::default(),
+        };
+        let (notices, writes) = (connection.notices.clone(), connection.writes.clone());
+        tokio::task::spawn_local(async move {
+            let mut messages = stream::poll_fn(|context| link.poll_message(context));
+            while let Some(Ok(message)) = messages.next().await {
+                match message {
+                    AsyncMessage::Notice(notice) if notice.code().code() == WRITE_LOG => {
+                        writes.borrow_mut().extend(logged_write(&notice))
+                    }
+                    AsyncMessage::Notice(notice) => notices.borrow_mut().push(printed(&notice)),
+                    _ => {}
+                }
+            }
+        });
+        connection.pid =
+            connection.value("SELECT pg_backend_pid()").await?.parse().map_err(Error::new)?;
+        Ok(connection)
+    }
+
+    async fn answer(&self, sql: &str) -> std::result::Result<Answer, tokio_postgres::Error> {
+        let mut answer = Answer::default();
+        for message in self.client.simple_query(sql).await? {
+            match message {
+                SimpleQueryMessage::RowDescription(columns) => {
+                    answer.columns = Some(
+                        columns
+                            .iter()
+                            .map(|column| Column {
+                                name: column.name().into(),
+                                type_name: String::new(),
+                            })
+                            .collect(),
+                    );
+                }
+                SimpleQueryMessage::Row(row) => answer
+                    .rows
+                    .push((0..row.len()).map(|at| row.get(at).map(str::to_owned)).collect()),
+                SimpleQueryMessage::CommandComplete(count) => answer.count = Some(count),
+                _ => {}
+            }
+        }
+        Ok(answer)
+    }
+
+    /// Runs SQL of the lab's own, which is not expected to fail.
+    pub async fn rows(&self, sql: &str) -> Result<Vec<TextRow>> {
+        Ok(self.answer(sql).await.map_err(|error| lost(&error))?.rows)
+    }
+
+    pub async fn value(&self, sql: &str) -> Result<String> {
+        Ok(self.rows(sql).await?.into_iter().flatten().flatten().next().unwrap_or_default())
+    }
+
+    /// Runs SQL of the lab's own, which the server may refuse.
+    pub async fn attempt(&self, sql: &str) -> Result<std::result::Result<Answer, DbError>> {
+        match self.answer(sql).await {
+            Ok(answer) => Ok(Ok(answer)),
+            Err(error) => error
+                .as_db_error()
+                .filter(|error| error.parsed_severity() == Some(Severity::Error))
+                .cloned()
+                .map(Err)
+                .ok_or_else(|| lost(&error)),
+        }
+    }
+
+    /// The text protocol names a result's columns but not their types.
+    async fn typed_columns(&self, sql: &str) -> Result<Vec<Column>> {
+        let statement = self.client.prepare(sql).await.map_err(|error| lost(&error))?;
+        let name = |ty: &tokio_postgres::types::Type| {
+            if ty.schema() == "pg_catalog" { ty.name().to_owned() } else { quote_name(ty.name()) }
+        };
+        let column = |column: &tokio_postgres::Column| {
+            let type_name = match column.type_().kind() {
+                Kind::Array(element) => format!("{}[]", name(element)),
+                Kind::Pseudo => String::new(),
+                _ if ["name", "char"].contains(&column.type_().name()) => "text".into(),
+                _ => name(column.type_()),
+            };
+            Column { name: column.name().into(), type_name }
+        };
+        Ok(statement.columns().iter().map(column).collect())
+    }
+}
+
+impl server::Connection for Connection {
+    fn id(&self) -> ConnectionId {
+        self.pid
+    }
+
+    fn notices(&self) -> Notices {
+        self.notices.take();
+        self.notices.clone()
+    }
+
+    async fn execute(&mut self, request: &Request) -> Result<Reply> {
+        self.writes.take();
+        self.reusable &= !["prepare", "listen"].iter().any(|verb| {
+            request.sql.get(..verb.len()).is_some_and(|first| first.eq_ignore_ascii_case(verb))
+        });
+        match self.attempt(&request.sql).await? {
+            Ok(mut answer) => {
+                if request.wants_types && answer.columns.is_some() {
+                    answer.columns = Some(self.typed_columns(&request.sql).await?.into());
+                }
+                answer.count = answer.count.filter(|_| matches!(request.command, Command::Data(_)));
+                Ok(Reply { writes: self.writes.take(), ..Ok(answer).into() })
+            }
+            Err(error) => {
+                // The error is sent before the locks are freed. This round trip comes after.
+                let fallout = if self.attempt("SHOW port").await?.is_ok() {
+                    Fallout::RolledBack
+                } else {
+                    Fallout::Poisoned
+                };
+                let mut failure =
+                    SqlError::new(SqlState::parse(error.code().code()), error.message());
+                if let Some(ErrorPosition::Original(position)) = error.position() {
+                    failure.position = (*position as usize).checked_sub(1);
+                }
+                let insights = (failure.cause == Cause::Deadlock)
+                    .then(|| deadlock(&error))
+                    .into_iter()
+                    .collect();
+                Ok(Reply { insights, ..Err(Failure { error: failure, fallout }).into() })
+            }
+        }
+    }
+}
+
+fn logged_write(notice: &DbError) -> Option<RowChange> {
+    let row = |literal: Option<&str>| {
+        let fields = split_fields(literal?.strip_prefix('(')?.strip_suffix(')')?);
+        Some(
+            fields
+                .into_iter()
+                .map(|(text, quoted)| (quoted || !text.is_empty()).then_some(text))
+                .collect(),
+        )
+    };
+    Some(RowChange {
+        table: notice.message().parse().ok()?,
+        old: row(notice.detail()),
+        new: row(notice.hint()),
+    })
+}
+
+/// As libpq prints a notice.
+fn printed(notice: &DbError) -> String {
+    let parts = [
+        (notice.severity(), Some(notice.message())),
+        ("DETAIL", notice.detail()),
+        ("HINT", notice.hint()),
+    ];
+    parts.into_iter().filter_map(|(label, text)| Some(format!("{label}:  {}\n", text?))).collect()
+}
+
+/// The detail has a line for each member, the victim first: `Process 12 waits for ShareLock on
+/// transaction 740; blocked by process 15.` The context shows a foreign key's hidden query.
+fn deadlock(error: &DbError) -> Insight {
+    let member = |line: &str| {
+        let on = [
+            ("transaction", Resource::Row(None)),
+            ("tuple", Resource::Row(None)),
+            ("advisory", Resource::Advisory),
+            ("relation", Resource::Table(None)),
+        ];
+        let on = on
+            .into_iter()
+            .find(|(word, _)| line.contains(word))
+            .map(|(_, resource)| resource)
+            .unwrap_or_default();
+        Some((line.split(' ').find_map(|word| word.parse().ok())?, Wait { on, ..Wait::default() }))
+    };
+    let mut members: Vec<(ConnectionId, Wait)> =
+        error.detail().unwrap_or_default().lines().filter_map(member).collect();
+    if let (Some((_, wait)), Some((_, query))) =
+        (members.first_mut(), error.where_().and_then(|context| context.split_once(" ONLY \"")))
+    {
+        wait.foreign_key = query.split('"').nth(2).map(str::to_owned);
+    }
+    Insight::Deadlock(members)
+}

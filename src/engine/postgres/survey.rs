@@ -1,0 +1,137 @@
+//! What a setup has made: tables, sequences, and the safeguards to lift when staging a state.
+
+use itertools::Itertools;
+
+use super::connection::Connection;
+use super::scratch::Scratch;
+use crate::engine::server::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
+use crate::engine::{Dialect, Draw, RowChange, TextRow};
+use crate::error::Result;
+use crate::sql::token::quote_name;
+
+#[derive(Default)]
+pub struct Survey {
+    pub tables: Vec<StagedTable>,
+    /// The SQL name and the step of each.
+    sequences: Vec<(String, String)>,
+    /// Statements that switch each off, and on again.
+    safeguards: Vec<(String, String)>,
+}
+
+fn pair(row: TextRow) -> (String, String) {
+    row.into_iter().flatten().collect_tuple().unwrap_or_default()
+}
+
+impl Survey {
+    pub async fn take(monitor: &Connection, scratch: &Scratch) -> Result<Self> {
+        let ask = async |sql| monitor.rows(&scratch.fill(sql)).await;
+        let fact = |row: TextRow| {
+            let (table_sql_name, table_name, column, computed, key_place) =
+                row.into_iter().collect_tuple()?;
+            let column = column.map(|name| {
+                (
+                    name.clone(),
+                    StagedColumn {
+                        sql_name: quote_name(&name),
+                        computed: computed.as_deref() == Some("t"),
+                        binary: false,
+                    },
+                )
+            });
+            Some(ColumnFacts {
+                table_sql_name: table_sql_name?,
+                table_name: table_name?,
+                column,
+                key_place: key_place.and_then(|place| place.parse().ok()),
+            })
+        };
+        Ok(Self {
+            tables: staging::gather(
+                ask(include_str!("../../../sql/postgres/columns.sql"))
+                    .await?
+                    .into_iter()
+                    .filter_map(fact)
+                    .collect(),
+            ),
+            sequences: ask(include_str!("../../../sql/postgres/sequences.sql"))
+                .await?
+                .into_iter()
+                .map(pair)
+                .collect(),
+            safeguards: ask(include_str!("../../../sql/postgres/safeguards.sql"))
+                .await?
+                .into_iter()
+                .map(pair)
+                .collect(),
+        })
+    }
+
+    /// Triggers fire in the order of their names, and this one should see a row before any other
+    /// can change it again.
+    pub fn write_log(&self, scratch: &Scratch) -> String {
+        let trigger = |(number, table): (usize, &StagedTable)| {
+            let on = &table.sql_name;
+            format!(
+                "CREATE TRIGGER \"!isolab\" AFTER INSERT OR UPDATE OR DELETE ON {on} FOR EACH ROW EXECUTE FUNCTION {}.isolab_log_write({number});",
+                scratch.schema()
+            )
+        };
+        scratch.fill(include_str!("../../../sql/postgres/write_log.sql"))
+            + &self.tables.iter().enumerate().map(trigger).join("")
+    }
+
+    pub fn staging(&self, changes: &[RowChange]) -> String {
+        let (off, on): (Vec<String>, Vec<String>) =
+            self.safeguards.iter().filter(|_| !changes.is_empty()).cloned().unzip();
+        [vec!["BEGIN".into()], off, self.statements(&self.tables, changes), on].concat().join(";\n")
+    }
+
+    pub async fn counters(&self, monitor: &Connection) -> Result<Vec<Draw>> {
+        if self.sequences.is_empty() {
+            return Ok(Vec::new());
+        }
+        let next = |(name, step): &(String, String)| {
+            format!("(SELECT last_value::numeric + is_called::int * {step} FROM {name})")
+        };
+        // A step may have dropped one, or locked it. Then nothing is pinned.
+        let asked = monitor
+            .attempt(&format!(
+                "SET LOCAL lock_timeout = 50; SELECT {}",
+                self.sequences.iter().map(next).join(", ")
+            ))
+            .await?;
+        let values = asked.into_iter().flat_map(|answer| answer.rows).flatten().flatten();
+        Ok(values
+            .enumerate()
+            .map(|(counter, value)| Draw { counter, value: value.parse().unwrap_or(i64::MAX) })
+            .collect())
+    }
+
+    pub async fn pin(&self, monitor: &Connection, draws: &[Draw]) -> Result<()> {
+        for draw in draws {
+            let name = Dialect::Postgres.quote(&self.sequences[draw.counter].0);
+            monitor.rows(&format!("SELECT setval({name}, {}, false)", draw.value)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Staging for Survey {
+    fn literal(&self, _: &StagedColumn, text: &str) -> String {
+        Dialect::Postgres.quote(text)
+    }
+
+    fn prints_as(&self, column: &StagedColumn, text: &str) -> String {
+        format!("concat({}) = {}", column.sql_name, self.literal(column, text))
+    }
+
+    fn delete_one(&self, table: &str, condition: &str) -> String {
+        format!(
+            "DELETE FROM ONLY {table} WHERE ctid = (SELECT ctid FROM ONLY {table} WHERE {condition} LIMIT 1)"
+        )
+    }
+
+    fn insert(&self, table: &str, columns: &str, rows: &str) -> String {
+        format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE VALUES {rows}")
+    }
+}

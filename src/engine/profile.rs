@@ -1,0 +1,173 @@
+//! What each engine's levels are called and what they really give, read from `engines/*.toml`.
+
+use std::sync::LazyLock;
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use super::Column;
+use crate::error::{Error, Result};
+use crate::sql::command::Isolation;
+use crate::sql::token::quote_text;
+use crate::sql::value::{Declared, Type};
+
+static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/engines");
+
+static PROFILES: LazyLock<Vec<Profile>> = LazyLock::new(|| {
+    let parse = |text| {
+        toml::from_str(text).expect("the engine profiles are compiled in, and tests read them all")
+    };
+    FILES.files().filter_map(|file| file.contents_utf8()).map(parse).collect()
+});
+
+#[derive(Debug, Deserialize)]
+pub struct Profile {
+    pub name: String,
+    pub title: String,
+    pub dialect: Dialect,
+    /// Whether BEGIN and schema changes commit the open transaction.
+    #[serde(default)]
+    pub commits_implicitly: bool,
+    /// Weakest first.
+    #[serde(rename = "level")]
+    pub levels: Vec<Level>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Level {
+    pub name: String,
+    aliases: Vec<String>,
+    pub isolation: Isolation,
+    /// The consistency model that it really provides.
+    pub gives: String,
+    /// What a plain read sees.
+    pub reads: Sight,
+    /// What a write or a locking read sees.
+    pub writes: Sight,
+    #[serde(default)]
+    shown: Shown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Shown {
+    #[default]
+    Always,
+    InMatrix,
+    OnRequest,
+}
+
+/// Which state a statement is expected to read. The lab tries this first when it works out what
+/// a statement saw, and believes it only if it reproduces the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sight {
+    /// The newest version of each row, committed or not.
+    Dirty,
+    /// The commits before it finished.
+    Latest,
+    /// The commits before it started.
+    Statement,
+    /// The commits before its transaction's first statement.
+    FirstQuery,
+    /// The commits before its transaction's first plain read of a table.
+    FirstRead,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dialect {
+    Postgres,
+    Mysql,
+    Sqlite,
+}
+
+impl Profile {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let found = PROFILES.iter().find(|profile| profile.name.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| {
+            Error::unknown("engine", name, PROFILES.iter().map(|profile| profile.name.as_str()))
+        })
+    }
+
+    /// Letter case, spaces and underscores don't matter.
+    pub fn level(&self, name: &str) -> Result<&Level> {
+        let bare = |name: &str| name.to_ascii_lowercase().replace([' ', '_', '-'], "");
+        let found = self
+            .levels
+            .iter()
+            .find(|level| level.spellings().any(|known| bare(known) == bare(name)));
+        found.ok_or_else(|| {
+            Error::unknown(
+                &format!("{} level", self.name),
+                name,
+                self.levels.iter().flat_map(Level::spellings),
+            )
+        })
+    }
+
+    /// The levels asked for, or else those that run by default.
+    pub fn levels_or_default(&self, names: &[String]) -> Result<Vec<&Level>> {
+        if names.is_empty() {
+            return Ok(self.levels.iter().filter(|level| level.shown == Shown::Always).collect());
+        }
+        let levels: Vec<&Level> =
+            names.iter().map(|name| self.level(name)).collect::<Result<_>>()?;
+        Ok(itertools::Itertools::unique_by(levels.into_iter(), |level| &level.name).collect())
+    }
+
+    pub fn matrix_levels(&self) -> impl Iterator<Item = &Level> {
+        self.levels.iter().filter(|level| level.shown <= Shown::InMatrix)
+    }
+
+    /// The level that runs when SQL asks for this one: the weakest that is no weaker.
+    pub fn level_for(&self, isolation: Isolation) -> &Level {
+        self.levels
+            .iter()
+            .find(|level| level.isolation >= isolation)
+            .unwrap_or(&self.levels[self.levels.len() - 1])
+    }
+}
+
+impl Level {
+    fn spellings(&self) -> impl Iterator<Item = &str> {
+        [&self.name].into_iter().chain(&self.aliases).map(String::as_str)
+    }
+}
+
+impl Dialect {
+    pub fn quote(self, text: &str) -> String {
+        match self {
+            Self::Mysql => quote_text(&text.replace('\\', "\\\\").replace('\0', "\\0")),
+            // The E form means the same whatever `standard_conforming_strings` is.
+            Self::Postgres if text.contains('\\') => {
+                format!("E{}", quote_text(&text.replace('\\', "\\\\")))
+            }
+            _ => quote_text(text),
+        }
+    }
+
+    /// A result's cell as a literal that has its column's type.
+    pub fn literal(self, cell: Option<&str>, column: &Column) -> String {
+        let ty = Declared::built_in(&column.type_name).map(|declared| declared.ty);
+        let is_plain_number = |text: &str| text.parse::<f64>().is_ok_and(f64::is_finite);
+        let bare = match (cell, &ty) {
+            (None, _) => "NULL".to_owned(),
+            (Some(text), Some(Type::Bool)) => return (text == "t" || text == "1").to_string(),
+            (Some(text), Some(ty)) if ty.is_number() && is_plain_number(text) => {
+                if text.starts_with('-') { format!("({text})") } else { text.to_owned() }
+            }
+            (Some(text), _) => self.quote(text),
+        };
+        let speaks_for_itself = match (cell, ty) {
+            (Some(_), Some(Type::Int)) | (_, Some(Type::Text | Type::Void)) => true,
+            (Some(text), Some(Type::Numeric)) => text.contains('.'),
+            _ => column.type_name.is_empty(),
+        };
+        if speaks_for_itself || self != Self::Postgres {
+            bare
+        } else {
+            format!("{bare}::{}", column.type_name)
+        }
+    }
+}

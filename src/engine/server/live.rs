@@ -1,0 +1,440 @@
+//! Driving a server in lock-step. A statement counts as waiting only when the server says so.
+
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, LocalSet};
+use tokio::time::{sleep, timeout};
+
+use super::order::{Done, in_causal_order};
+use super::{Connection, ConnectionId, Notices, Server};
+use crate::engine::{
+    Draw, Engine, EngineChoice, Event, Failure, Fallout, Identity, Insight, Loaded, Manner, Reply,
+    Request, RowChange, SessionId, SessionSpec, Setup, SetupFailure, TextRow, Wait,
+};
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::sql::Cause;
+use crate::sql::command::{Command, Isolation};
+
+/// Time for a server's deadlock check to run, beyond the moment when it is due.
+const DEADLOCK_MARGIN: Duration = Duration::from_millis(25);
+/// How long a cycle of waits may stand before it is taken as the server's last word.
+const CYCLE_PATIENCE: Duration = Duration::from_millis(300);
+/// How long to wait for a timeout that the script has set.
+const TIMEOUT_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Live<S: Server> {
+    identity: Identity,
+    driver: Driver<S>,
+    tasks: LocalSet,
+    runtime: Runtime,
+}
+
+type Finished<C> = (SessionId, C, Result<Reply>);
+
+struct Driver<S: Server> {
+    server: S,
+    sessions: Vec<Slot<S::Connection>>,
+    sender: mpsc::UnboundedSender<Finished<S::Connection>>,
+    receiver: mpsc::UnboundedReceiver<Finished<S::Connection>>,
+    done: Vec<Done>,
+    /// The session that was started last, if its statement can do nothing but free locks.
+    ending: Option<SessionId>,
+    /// Whether a deadlock's victim is left to the server's own timing.
+    natural_timing: bool,
+    counters: Vec<Draw>,
+}
+
+struct Slot<C> {
+    id: ConnectionId,
+    on_replica: bool,
+    notices: Notices,
+    idle: Option<C>,
+    task: Option<JoinHandle<()>>,
+    wait: Option<(Wait, Instant)>,
+    has_timeout: bool,
+    /// Whether its statement has made progress since the counters were last read.
+    may_have_drawn: bool,
+    draws: Vec<Draw>,
+    draws_uncertain: bool,
+}
+
+impl<S: Server> Live<S> {
+    pub fn start(choice: &EngineChoice) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(Error::new)?;
+        let tasks = LocalSet::new();
+        // Not interruptible: a scratch database that is half made could not be dropped.
+        let (server, identity) = tasks.block_on(&runtime, S::start(choice))?;
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let driver = Driver {
+            server,
+            sessions: Vec::new(),
+            sender,
+            receiver,
+            done: Vec::new(),
+            ending: None,
+            natural_timing: false,
+            counters: Vec::new(),
+        };
+        Ok(Self { identity, driver, tasks, runtime })
+    }
+
+    fn drive<T>(&mut self, work: impl AsyncFnOnce(&mut Driver<S>) -> Result<T>) -> Result<T> {
+        self.tasks.block_on(&self.runtime, super::process::interruptible(work(&mut self.driver)))
+    }
+}
+
+impl<S: Server> Drop for Live<S> {
+    fn drop(&mut self) {
+        let stopping = async { timeout(TIMEOUT_PATIENCE, self.driver.server.stop()).await };
+        match self.tasks.block_on(&self.runtime, stopping) {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => eprintln!("warning: {}", error.message()),
+            Err(_) => eprintln!(
+                "warning: the server did not answer, so its isolab_scratch database is still there"
+            ),
+        }
+    }
+}
+
+impl<S: Server> Driver<S> {
+    async fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>> {
+        self.close_sessions().await?;
+        self.natural_timing = setup.manner != Manner::Lab;
+        self.server.wipe(setup).await?;
+        let mut connection = self
+            .server
+            .open(&SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false })
+            .await?;
+        let mut answers = Vec::new();
+        for (at, request) in setup.statements.iter().enumerate() {
+            let outcome = match self.server.admit(request, false).await? {
+                Ok(()) => {
+                    connection.execute(request).await?.outcome.map_err(|failure| failure.error)
+                }
+                Err(refusal) => Err(refusal),
+            };
+            match outcome {
+                Ok(answer) => answers.push(answer),
+                Err(error) => {
+                    return self
+                        .server
+                        .close(connection)
+                        .await
+                        .map(|()| Err(SetupFailure(at, error)));
+                }
+            }
+        }
+        self.server.close(connection).await?;
+        let loaded = self.server.survey(setup).await?;
+        self.counters = self.server.counters().await?;
+        Ok(Ok(Loaded { answers, ..loaded }))
+    }
+
+    async fn close_sessions(&mut self) -> Result<()> {
+        let slots = std::mem::take(&mut self.sessions);
+        for slot in slots.iter().filter(|slot| slot.idle.is_none()) {
+            slot.task.iter().for_each(JoinHandle::abort);
+            self.server.kill(slot.id).await?;
+        }
+        for connection in slots.into_iter().filter_map(|slot| slot.idle) {
+            self.server.close(connection).await?;
+        }
+        (self.sender, self.receiver) = mpsc::unbounded_channel();
+        self.done.clear();
+        Ok(())
+    }
+
+    async fn start(&mut self, session: SessionId, request: &Request) -> Result<()> {
+        self.let_waits_age(request).await;
+        if let Err(error) = self.server.admit(request, self.sessions[session].on_replica).await? {
+            self.done.push(Done {
+                session,
+                reply: Err(Failure { error, fallout: Fallout::Statement }).into(),
+                waited_for: None,
+            });
+            return Ok(());
+        }
+        let slot = &mut self.sessions[session];
+        slot.has_timeout |= matches!(&request.command, Command::Set { name, .. } if name.contains("timeout") && !name.contains("deadlock"));
+        slot.may_have_drawn = matches!(request.command, Command::Data(_));
+        self.ending = (!slot.may_have_drawn).then_some(session);
+        let mut connection =
+            slot.idle.take().ok_or_else(|| Error::new("the session is still busy"))?;
+        let (request, sender) = (request.clone(), self.sender.clone());
+        slot.task = Some(tokio::task::spawn_local(async move {
+            let reply = connection.execute(&request).await;
+            // Nobody listens once the sessions have been closed.
+            let _ = sender.send((session, connection, reply));
+        }));
+        Ok(())
+    }
+
+    /// PostgreSQL looks for a deadlock once in each wait, and the session that finds one dies.
+    /// Letting every earlier wait pass its check makes that the session which closes the cycle.
+    async fn let_waits_age(&self, next: &Request) {
+        let began: Vec<Instant> =
+            self.sessions.iter().filter_map(|slot| Some(slot.wait.as_ref()?.1)).collect();
+        let cannot_close_cycle = began.len() == 1
+            && matches!(next.command, Command::Rollback { .. } | Command::Begin(_));
+        let delay = self.server.deadlock_delay();
+        if let Some(youngest) = began
+            .into_iter()
+            .max()
+            .filter(|_| !cannot_close_cycle && !self.natural_timing && !delay.is_zero())
+        {
+            tokio::time::sleep_until((youngest + delay + DEADLOCK_MARGIN).into()).await;
+        }
+    }
+
+    fn busy(&self) -> Vec<SessionId> {
+        (0..self.sessions.len()).filter(|session| self.sessions[*session].idle.is_none()).collect()
+    }
+
+    /// Collects a statement that finishes within `patience`, and says whether one did.
+    async fn collect(&mut self, patience: Duration) -> Result<bool> {
+        let finished = if patience.is_zero() {
+            self.receiver.try_recv().ok()
+        } else {
+            timeout(patience, self.receiver.recv()).await.ok().flatten()
+        };
+        let Some((session, connection, reply)) = finished else { return Ok(false) };
+        let mut reply = reply?;
+        if reply.outcome.as_ref().is_err_and(|failure| failure.error.cause == Cause::Deadlock) {
+            self.describe_deadlock(session, &mut reply);
+        }
+        let slot = &mut self.sessions[session];
+        let waited_for = slot.wait.take().map(|(wait, _)| wait.blockers);
+        slot.may_have_drawn |= waited_for.is_some();
+        slot.idle = Some(connection);
+        self.done.push(Done { session, reply, waited_for });
+        Ok(true)
+    }
+
+    async fn probe(&mut self) -> Result<Option<Vec<(SessionId, Wait)>>> {
+        let busy = self.busy();
+        let ids: Vec<ConnectionId> =
+            busy.iter().map(|session| self.sessions[*session].id).collect();
+        let ours = |wait: Option<Wait>| {
+            let wait = wait?;
+            let mut blockers: Vec<SessionId> = wait
+                .blockers
+                .iter()
+                .filter_map(|id| self.sessions.iter().position(|slot| slot.id == *id))
+                .collect();
+            blockers.sort_unstable();
+            blockers.dedup();
+            // A wait for a stranger, such as a background worker, will pass by itself.
+            (wait.blockers.is_empty() || !blockers.is_empty()).then_some(Wait { blockers, ..wait })
+        };
+        let waits = self.server.waits(&ids).await?;
+        Ok(busy
+            .into_iter()
+            .zip(waits)
+            .map(|(session, wait)| Some((session, ours(wait)?)))
+            .collect())
+    }
+
+    async fn settle(&mut self) -> Result<Vec<Event>> {
+        let (mut nap, mut previous, mut cycle_since) = (Duration::from_millis(1), None, None);
+        while !self.busy().is_empty() {
+            if self.collect(if previous.is_some() { Duration::ZERO } else { nap }).await? {
+                (previous, cycle_since) = (None, None);
+                continue;
+            }
+            // The server answers for one session after another, so only two like answers show rest.
+            let waits = self.probe().await?;
+            tokio::task::yield_now().await;
+            match &waits {
+                Some(waits) if Some(waits) == previous.as_ref() && self.receiver.is_empty() => {
+                    let patience = self.server.deadlock_delay() * 2 + CYCLE_PATIENCE;
+                    if self.natural_timing
+                        || !has_cycle(waits)
+                        || cycle_since.get_or_insert_with(Instant::now).elapsed() > patience
+                    {
+                        self.note_waits(waits);
+                        break;
+                    }
+                    sleep(nap).await;
+                }
+                _ => nap = (nap + nap / 4).min(Duration::from_millis(50)),
+            }
+            previous = waits;
+        }
+        self.attribute_draws().await?;
+        Ok(self.events())
+    }
+
+    fn note_waits(&mut self, waits: &[(SessionId, Wait)]) {
+        for (session, wait) in waits {
+            let slot = &mut self.sessions[*session];
+            if slot.wait.as_ref().is_none_or(|(known, _)| known != wait) {
+                slot.may_have_drawn = true;
+                slot.wait = Some((wait.clone(), Instant::now()));
+            }
+        }
+    }
+
+    /// A sequence that has moved was moved by a statement that has. Usually there is just one.
+    async fn attribute_draws(&mut self) -> Result<()> {
+        let movers = self.sessions.iter().filter(|slot| slot.may_have_drawn).count();
+        let before = self.counters.clone();
+        if movers > 0 && !before.is_empty() {
+            self.counters = self.server.counters().await?;
+        }
+        for slot in self.sessions.iter_mut().filter(|slot| slot.may_have_drawn) {
+            slot.may_have_drawn = false;
+            for (first, _) in
+                before.iter().zip(&self.counters).filter(|(before, after)| before != after)
+            {
+                let drew_earlier = slot.draws.iter().any(|draw| draw.counter == first.counter);
+                slot.draws_uncertain |= drew_earlier || movers > 1;
+                slot.draws.extend((!drew_earlier).then_some(*first));
+            }
+        }
+        Ok(())
+    }
+
+    fn events(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for (session, slot) in self.sessions.iter().enumerate() {
+            events.extend(
+                slot.notices.take().into_iter().map(|notice| Event::Notice(session, notice)),
+            );
+        }
+        for Done { session, mut reply, .. } in
+            in_causal_order(std::mem::take(&mut self.done), self.ending.take())
+        {
+            reply.draws.append(&mut self.sessions[session].draws);
+            reply.draws_uncertain |= std::mem::take(&mut self.sessions[session].draws_uncertain);
+            events.push(Event::Done(session, reply));
+        }
+        let waiting = self
+            .sessions
+            .iter()
+            .enumerate()
+            .filter_map(|(session, slot)| Some(Event::Waiting(session, slot.wait.clone()?.0)));
+        events.extend(waiting);
+        events
+    }
+
+    /// Puts sessions in place of the connections that the server named. Where it named none, the
+    /// cycle is known only if a single session was waiting.
+    fn describe_deadlock(&self, victim: SessionId, reply: &mut Reply) {
+        let known =
+            |session: SessionId| self.sessions[session].wait.as_ref().map(|(wait, _)| wait.clone());
+        let session_of = |id: ConnectionId| self.sessions.iter().position(|slot| slot.id == id);
+        let members: Option<Vec<(SessionId, Wait)>> = match reply.insights.pop() {
+            Some(Insight::Deadlock(named)) => {
+                named.into_iter().map(|(id, wait)| Some((session_of(id)?, wait))).collect()
+            }
+            _ => {
+                let others: Vec<SessionId> =
+                    self.busy().into_iter().filter(|other| *other != victim).collect();
+                (others.len() == 1).then(|| {
+                    [victim, others[0]]
+                        .map(|member| (member, known(member).unwrap_or_default()))
+                        .into()
+                })
+            }
+        };
+        reply.insights.extend(members.map(|members| {
+            let next = members.iter().map(|(member, _)| *member).cycle().skip(1);
+            Insight::Deadlock(
+                members
+                    .iter()
+                    .cloned()
+                    .zip(next)
+                    .map(|((member, wait), next)| (member, Wait { blockers: vec![next], ..wait }))
+                    .collect(),
+            )
+        }));
+    }
+
+    async fn outwait(&mut self) -> Result<Vec<Event>> {
+        let waits: Vec<(SessionId, Wait)> = self
+            .sessions
+            .iter()
+            .enumerate()
+            .filter_map(|(session, slot)| Some((session, slot.wait.clone()?.0)))
+            .collect();
+        if has_cycle(&waits) || waits.iter().any(|(session, _)| self.sessions[*session].has_timeout)
+        {
+            self.collect(TIMEOUT_PATIENCE).await?;
+        }
+        self.settle().await
+    }
+}
+
+fn has_cycle(waits: &[(SessionId, Wait)]) -> bool {
+    let edges = waits.iter().flat_map(|(session, wait)| {
+        wait.blockers.iter().map(|blocker| (*session as u32, *blocker as u32))
+    });
+    petgraph::algo::is_cyclic_directed(&petgraph::Graph::<(), ()>::from_edges(edges))
+}
+
+impl<S: Server> Engine for Live<S> {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>> {
+        self.drive(async |driver| driver.load(setup).await)
+    }
+
+    fn open(&mut self, session: &SessionSpec) -> Result<SessionId> {
+        let connection = self.drive(async |driver| driver.server.open(session).await)?;
+        self.driver.sessions.push(Slot {
+            id: connection.id(),
+            on_replica: session.on_replica,
+            notices: connection.notices(),
+            idle: Some(connection),
+            task: None,
+            wait: None,
+            has_timeout: false,
+            may_have_drawn: false,
+            draws: Vec::new(),
+            draws_uncertain: false,
+        });
+        Ok(self.driver.sessions.len() - 1)
+    }
+
+    fn close_sessions(&mut self) -> Result<()> {
+        self.drive(Driver::close_sessions)
+    }
+
+    fn start(&mut self, session: SessionId, request: &Request) -> Result<()> {
+        interrupt::check()?;
+        self.drive(async |driver| driver.start(session, request).await)
+    }
+
+    fn settle(&mut self) -> Result<Vec<Event>> {
+        self.drive(Driver::settle)
+    }
+
+    fn outwait(&mut self) -> Result<Vec<Event>> {
+        self.drive(Driver::outwait)
+    }
+
+    fn dump(&mut self) -> Result<Vec<Vec<TextRow>>> {
+        self.drive(async |driver| driver.server.dump().await)
+    }
+
+    fn evaluate(&mut self, changes: &[RowChange], request: &Request) -> Result<Option<Reply>> {
+        interrupt::check()?;
+        self.drive(async |driver| driver.server.evaluate(changes, request).await)
+    }
+
+    fn offers_replica(&self) -> bool {
+        self.driver.server.offers_replica()
+    }
+
+    fn pause_replica(&mut self, paused: bool) -> Result<()> {
+        self.drive(async |driver| driver.server.pause_replica(paused).await)
+    }
+}

@@ -1,0 +1,98 @@
+//! What the adapters for database servers have in common.
+
+mod live;
+mod order;
+pub mod process;
+pub mod staging;
+
+use std::time::Duration;
+
+use super::{
+    Draw, EngineChoice, Identity, Loaded, Reply, Request, RowChange, SessionSpec, Setup, TextRow,
+    Wait,
+};
+use crate::error::{Error, Result};
+use crate::sql::SqlResult;
+pub use live::Live;
+
+/// The server's own number for a connection.
+pub type ConnectionId = usize;
+
+/// A kind of server. In a [`Wait`] or an insight that it returns, sessions are [`ConnectionId`]s.
+pub trait Server: Sized {
+    type Connection: Connection + 'static;
+
+    /// Starts or reaches the server, and makes a scratch database there.
+    async fn start(choice: &EngineChoice) -> Result<(Self, Identity)>;
+
+    /// Removes the scratch database.
+    async fn stop(&mut self) -> Result<()>;
+
+    async fn wipe(&mut self, setup: &Setup) -> Result<()>;
+
+    /// Learns the tables that the setup made, and starts logging writes to them if asked.
+    async fn survey(&mut self, setup: &Setup) -> Result<Loaded>;
+
+    async fn open(&mut self, session: &SessionSpec) -> Result<Self::Connection>;
+
+    /// Takes back an idle connection, ending its transaction and freeing its locks.
+    async fn close(&mut self, connection: Self::Connection) -> Result<()>;
+
+    /// Ends a connection that is in the middle of a statement.
+    async fn kill(&mut self, id: ConnectionId) -> Result<()>;
+
+    /// For each of these connections, what it waits for, if it waits.
+    async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait>>>;
+
+    /// How long after a wait begins the server looks for a deadlock.
+    fn deadlock_delay(&self) -> Duration;
+
+    /// Gets ready for a statement, or refuses it.
+    async fn admit(&mut self, request: &Request, on_replica: bool) -> Result<SqlResult<()>>;
+
+    /// The value that each sequence hands out next.
+    async fn counters(&mut self) -> Result<Vec<Draw>> {
+        Ok(Vec::new())
+    }
+
+    async fn dump(&mut self) -> Result<Vec<Vec<TextRow>>>;
+
+    async fn evaluate(&mut self, changes: &[RowChange], request: &Request)
+    -> Result<Option<Reply>>;
+
+    fn offers_replica(&self) -> bool {
+        false
+    }
+
+    async fn pause_replica(&mut self, _paused: bool) -> Result<()> {
+        Err(Error::new("this engine has no replica"))
+    }
+}
+
+pub trait Connection {
+    fn id(&self) -> ConnectionId;
+
+    /// A statement's own failure is in the reply. An `Err` means that the connection is lost.
+    async fn execute(&mut self, request: &Request) -> Result<Reply>;
+
+    /// Where the server's messages to this connection collect, even while a statement runs.
+    fn notices(&self) -> Notices {
+        Notices::default()
+    }
+}
+
+pub type Notices = std::rc::Rc<std::cell::RefCell<Vec<String>>>;
+
+/// A name that no other run will choose, and that tells what made it.
+pub fn scratch_name() -> String {
+    format!("isolab_scratch_{}_{:08x}", std::process::id(), fastrand::u32(..))
+}
+
+/// An error with each of its causes, since drivers keep the useful part there.
+pub fn explain(error: &dyn std::error::Error) -> String {
+    let mut causes: Vec<String> = std::iter::successors(Some(error), |error| error.source())
+        .map(ToString::to_string)
+        .collect();
+    causes.dedup_by(|cause, earlier| earlier.contains(cause.as_str()));
+    causes.join(": ")
+}

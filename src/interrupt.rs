@@ -1,0 +1,22 @@
+//! Ctrl-C. The signal only raises a flag. Long loops look at it and return an error, so that
+//! servers, folders and scratch databases are removed by the ordinary destructors.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::error::{Error, Result};
+
+static RAISED: AtomicBool = AtomicBool::new(false);
+
+/// Starts catching Ctrl-C and termination signals.
+pub fn watch() {
+    // This fails only where a handler is set already, and then that one keeps its job.
+    let _ = ctrlc::set_handler(|| RAISED.store(true, Ordering::Relaxed));
+}
+
+pub fn is_raised() -> bool {
+    RAISED.load(Ordering::Relaxed)
+}
+
+pub fn check() -> Result<()> {
+    if is_raised() { Err(Error::new("interrupted")) } else { Ok(()) }
+}

@@ -1,0 +1,210 @@
+//! The dependency graph of a run, from what was observed and from nothing else.
+//!
+//! 1. The write log gives each row's chain of versions, and so the ww edges: [`history`].
+//! 2. For each statement we look for a state in which it gives what it gave: [`sight`].
+//! 3. We swap one row of that state for an older or newer version and run the statement again.
+//!    If the result changes, the statement depends on that write: [`reads`].
+//!
+//! No SQL is parsed, so this works for whatever the engine can run. The edges are sensitive to
+//! values: a write that could not have changed a result makes no edge.
+
+mod history;
+mod oracle;
+mod reads;
+mod sight;
+
+use itertools::Itertools;
+
+use super::trace::Trace;
+use super::volatility::Volatility;
+use crate::check::{self, Anomaly, CycleClass, Edge, EdgeKind, Order, Shape};
+use crate::engine::{Engine, Loaded, TextRow};
+use crate::error::Result;
+use crate::sql::command::Command;
+use history::History;
+
+/// More edges of one kind between two transactions would say nothing new.
+const PARALLEL_EDGES: usize = 8;
+
+pub struct Evidence<'a> {
+    pub trace: &'a Trace,
+    pub loaded: &'a Loaded,
+    pub initial: &'a [Vec<TextRow>],
+    pub last: &'a [Vec<TextRow>],
+    pub volatility: Volatility,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub dependencies: Vec<Dependency>,
+    pub findings: Vec<Finding>,
+    /// The ops whose results no state of the database explains.
+    pub unexplained: Vec<usize>,
+    /// Why the write log cannot be trusted, if it cannot.
+    pub log_gap: Option<String>,
+}
+
+/// An edge, with what was seen to cause it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dependency {
+    pub edge: Edge,
+    pub from_op: usize,
+    pub to_op: usize,
+    /// `None` for session and real-time order.
+    pub change: Option<Change>,
+}
+
+/// The write behind an edge: for wr the first transaction's, otherwise the second's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub table: usize,
+    /// Equal for changes to the same row.
+    pub row: usize,
+    pub before: Option<TextRow>,
+    pub after: Option<TextRow>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub anomaly: Anomaly,
+    pub name: &'static str,
+    /// A cycle; for an aborted or intermediate read, the one edge.
+    pub edges: Vec<Dependency>,
+}
+
+impl Graph {
+    pub fn is_partial(&self) -> bool {
+        !self.unexplained.is_empty() || self.log_gap.is_some()
+    }
+
+    /// The serial order that the replay should try first.
+    pub fn suggested_order(&self, trace: &Trace) -> Vec<usize> {
+        check::serial_order(&trace.committed(), &self.edges())
+    }
+
+    fn edges(&self) -> Vec<Edge> {
+        self.dependencies.iter().map(|dependency| dependency.edge).collect()
+    }
+
+    fn add(&mut self, dependency: Dependency) {
+        let row = |dependency: &Dependency| dependency.change.as_ref().map(|change| change.row);
+        let parallel = self
+            .dependencies
+            .iter()
+            .filter(|known| known.edge == dependency.edge)
+            .map(row)
+            .collect_vec();
+        if parallel.len() < PARALLEL_EDGES && !parallel.contains(&row(&dependency)) {
+            self.dependencies.push(dependency);
+        }
+    }
+
+    fn report(&mut self, anomaly: Anomaly, edges: Vec<Dependency>) {
+        if !self.findings.iter().any(|finding| finding.anomaly == anomaly) {
+            self.findings.push(Finding { anomaly, name: anomaly.plain_name(), edges });
+        }
+    }
+
+    fn has_path(&self, from: usize, to: usize) -> bool {
+        let data = self
+            .dependencies
+            .iter()
+            .map(|dependency| dependency.edge)
+            .filter(|edge| edge.kind.order() == Order::Data);
+        let graph = petgraph::graphmap::DiGraphMap::<usize, ()>::from_edges(
+            data.map(|edge| (edge.from, edge.to)),
+        );
+        graph.contains_node(from) && petgraph::algo::has_path_connecting(&graph, from, to, None)
+    }
+}
+
+/// The engine must still hold the run's final state.
+pub fn build(engine: &mut dyn Engine, evidence: &Evidence) -> Result<Graph> {
+    let trace = evidence.trace;
+    let mut graph = Graph::default();
+    let history = History::from_log(evidence);
+    let is_work = |op: &usize| {
+        let op = &trace.ops[*op];
+        op.sent.txn.is_some_and(|txn| trace.is_committed(txn))
+            && matches!(op.sent.request.command, Command::Data(_) | Command::Schema)
+            && !op.lost_to_concurrency()
+    };
+    let work: Vec<usize> = (0..trace.ops.len()).filter(is_work).collect();
+    graph.log_gap = evidence.loaded.log_gap.clone().or_else(|| history.gap(evidence));
+    if graph.log_gap.is_some() {
+        graph.unexplained = work;
+    } else {
+        (0..history.rows.len())
+            .flat_map(|row| history.overwrites(row))
+            .for_each(|dependency| graph.add(dependency));
+        reads::explain_all(engine, evidence, &history, &work, &mut graph)?;
+    }
+    add_order_edges(trace, &mut graph);
+    graph
+        .dependencies
+        .sort_by_key(|dependency| (dependency.edge, dependency.from_op, dependency.to_op));
+    name_cycles(trace, &history, &mut graph);
+    Ok(graph)
+}
+
+/// Edges that others imply are left out.
+fn add_order_edges(trace: &Trace, graph: &mut Graph) {
+    let committed = trace.committed();
+    let about = |txn: usize| trace.transactions[txn];
+    for &to in &committed {
+        let before =
+            || committed.iter().copied().filter(|from| about(*from).ended < about(to).began);
+        let own = before().rfind(|from| about(*from).session == about(to).session);
+        let latest_start = before().map(|from| about(from).began).max().unwrap_or(0);
+        for from in before().filter(|from| Some(*from) == own || about(*from).ended >= latest_start)
+        {
+            let kind = if Some(from) == own { EdgeKind::Process } else { EdgeKind::Realtime };
+            let to_op = trace.ops_of(to).next().map_or(about(to).ended, |(at, _)| at);
+            graph.add(Dependency {
+                edge: Edge { from, to, kind, predicate: false },
+                from_op: about(from).ended,
+                to_op,
+                change: None,
+            });
+        }
+    }
+}
+
+fn name_cycles(trace: &Trace, history: &History, graph: &mut Graph) {
+    let lost_update =
+        graph.dependencies.iter().filter_map(|read| history.lost_update(read)).min_by_key(Vec::len);
+    for (class, cycle) in check::find_cycles(&graph.edges()) {
+        let edges: Vec<Dependency> =
+            cycle.into_iter().map(|at| graph.dependencies[at].clone()).collect();
+        let anomaly = Anomaly::Cycle(class);
+        let is_plain_single =
+            class == CycleClass { order: Order::Data, shape: Shape::Single, predicate: false };
+        let only_reads = |dependency: &Dependency| {
+            trace.ops_of(dependency.edge.from).all(|(_, op)| op.reply.writes.is_empty())
+        };
+        let (name, edges) = match &lost_update {
+            Some(lost) if is_plain_single && lost.len() <= edges.len() => {
+                (Anomaly::LostUpdate.plain_name(), lost.clone())
+            }
+            _ if is_plain_single
+                && edges.iter().all(|dependency| dependency.edge.kind != EdgeKind::Ww)
+                && edges
+                    .iter()
+                    .map(|dependency| dependency.change.as_ref().map(|change| change.row))
+                    .all_equal() =>
+            {
+                ("non-repeatable read", edges)
+            }
+            _ if class.shape == Shape::G2
+                && class.order == Order::Data
+                && edges.iter().any(only_reads) =>
+            {
+                ("read-only anomaly", edges)
+            }
+            _ => (anomaly.plain_name(), edges),
+        };
+        graph.findings.push(Finding { anomaly, name, edges });
+    }
+    lost_update.into_iter().for_each(|edges| graph.report(Anomaly::LostUpdate, edges));
+    graph.findings.sort_by_key(|finding| finding.anomaly);
+}

@@ -1,0 +1,150 @@
+//! Asking the engine what one statement would do in a given state.
+
+use std::collections::{BTreeSet, HashMap};
+
+use itertools::Itertools;
+
+use super::Evidence;
+use super::history::{History, State};
+use crate::engine::{Cell, Engine, Reply, Request, RowChange, TextRow};
+use crate::error::Result;
+use crate::lab::trace::Op;
+use crate::sql::SqlState;
+
+/// In a [`State`], stands for a row that is taken out.
+pub const ABSENT: usize = usize::MAX;
+
+/// All that can be observed of a statement, in a form that compares.
+#[derive(Clone, PartialEq)]
+pub enum Effect {
+    Failed(SqlState),
+    Done { count: Option<u64>, rows: Vec<TextRow>, writes: Vec<RowChange> },
+}
+
+pub struct Oracle<'a> {
+    engine: &'a mut dyn Engine,
+    evidence: &'a Evidence<'a>,
+    history: &'a History<'a>,
+    op: &'a Op,
+    request: Request,
+    /// For a statement that draws on the clock or on chance: the like values that rows really had.
+    stored: Option<BTreeSet<&'a str>>,
+    /// The state that gives the rows their order in the table, for a statement with a LIMIT.
+    pub layout: Option<State>,
+    known: HashMap<State, Option<Effect>>,
+}
+
+impl<'a> Oracle<'a> {
+    pub fn new(
+        engine: &'a mut dyn Engine,
+        evidence: &'a Evidence<'a>,
+        history: &'a History<'a>,
+        op: &'a Op,
+    ) -> Self {
+        let request = Request {
+            pinned: op.reply.draws.clone(),
+            wants_types: false,
+            ..op.sent.request.clone()
+        };
+        let stored = evidence.volatility.touches(&request.sql, op.traits().writes).then(|| {
+            let versions = history
+                .rows
+                .iter()
+                .flat_map(|row| &row.versions)
+                .filter_map(|version| version.values.as_ref());
+            evidence
+                .initial
+                .iter()
+                .flatten()
+                .chain(versions)
+                .flatten()
+                .flatten()
+                .map(String::as_str)
+                .collect()
+        });
+        Self { engine, evidence, history, op, request, stored, layout: None, known: HashMap::new() }
+    }
+
+    /// `None` where the schema does not admit the state.
+    pub fn effect(&mut self, state: &State) -> Result<Option<Effect>> {
+        if let Some(known) = self.known.get(state) {
+            return Ok(known.clone());
+        }
+        let reply = self.engine.evaluate(&self.changes(state), &self.request)?;
+        let effect = reply.map(|reply| {
+            self.effect_of(&reply, |cell| {
+                self.stored.as_ref().is_some_and(|stored| !stored.contains(cell))
+            })
+        });
+        self.known.insert(state.clone(), effect.clone());
+        Ok(effect)
+    }
+
+    /// Whether the statement does in this state what it did in the run.
+    pub fn reproduces(&mut self, state: &State) -> Result<bool> {
+        let varies = self.stored.is_some();
+        self.layout = self.op.traits().limited.then(|| state.clone());
+        let reply = self.engine.evaluate(&self.changes(state), &self.request)?;
+        Ok(reply.is_some_and(|reply| {
+            self.effect_of(&reply, |_| varies) == self.effect_of(&self.op.reply, |_| varies)
+        }))
+    }
+
+    /// What takes the final state to this one.
+    fn changes(&self, state: &State) -> Vec<RowChange> {
+        let history = self.history;
+        let change = |row: usize| {
+            let (old, new) = (
+                history.values(row, history.committed(row, usize::MAX)),
+                (state[row] != ABSENT).then(|| history.values(row, state[row])).flatten(),
+            );
+            (old != new || (self.layout.is_some() && new.is_some())).then(|| RowChange {
+                table: history.rows[row].table,
+                old: old.cloned(),
+                new: new.cloned(),
+            })
+        };
+        let written_at = |row: &usize| {
+            self.layout
+                .as_ref()
+                .filter(|layout| layout[*row] != ABSENT)
+                .and_then(|layout| history.op(*row, layout[*row]))
+        };
+        (0..state.len()).sorted_by_key(written_at).filter_map(change).collect()
+    }
+
+    /// `is_fresh` picks which of the cells that may vary are blanked.
+    fn effect_of(&self, reply: &Reply, is_fresh: impl Fn(&str) -> bool) -> Effect {
+        let steady = |cell: &Cell| {
+            cell.clone().map(|text| {
+                if is_fresh(&text) && self.evidence.volatility.may_vary(&text) {
+                    String::new()
+                } else {
+                    text
+                }
+            })
+        };
+        let row = |row: &TextRow| row.iter().map(steady).collect::<TextRow>();
+        // What a row was before it was overwritten is not something that the statement saw.
+        let write = |write: &RowChange| {
+            let key = self.evidence.loaded.tables[write.table].primary_key.as_ref();
+            let identity = |old: &TextRow| {
+                key.map_or(Vec::new(), |key| key.iter().map(|at| old[*at].clone()).collect())
+            };
+            let old = if key.is_none() && write.new.is_none() {
+                write.old.clone()
+            } else {
+                write.old.as_ref().map(identity)
+            };
+            RowChange { table: write.table, old, new: write.new.as_ref().map(row) }
+        };
+        match &reply.outcome {
+            Err(failure) => Effect::Failed(failure.error.code),
+            Ok(answer) => Effect::Done {
+                count: answer.count,
+                rows: answer.rows.iter().map(row).sorted().collect(),
+                writes: reply.writes.iter().map(write).sorted().collect(),
+            },
+        }
+    }
+}

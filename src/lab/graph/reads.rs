@@ -1,0 +1,234 @@
+//! The wr and rw edges of one statement, found by swapping versions in the state that it saw.
+
+use std::collections::BTreeMap;
+
+use super::history::{History, State};
+use super::oracle::{ABSENT, Effect, Oracle};
+use super::sight::Viewer;
+use super::{Dependency, Evidence, Graph};
+use crate::check::{Anomaly, Edge, EdgeKind};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::sql::command::Command;
+
+/// The writes of a transaction that changed more rows than this are swapped only as a group.
+const ROWS_SWAPPED_SINGLY: usize = 32;
+
+struct Reader<'a> {
+    oracle: Oracle<'a>,
+    history: &'a History<'a>,
+    graph: &'a mut Graph,
+    at: usize,
+    txn: usize,
+    seen: State,
+    effect: Option<Effect>,
+    /// Edges that could be neither shown nor ruled out, with the op that they concern.
+    open_questions: &'a mut Vec<(usize, usize, usize)>,
+}
+
+/// Putting `version` in the place of the one that was seen tests for an edge with the writer of `write`.
+#[derive(Clone, Copy)]
+struct Swap {
+    row: usize,
+    version: usize,
+    write: usize,
+}
+
+pub fn explain_all(
+    engine: &mut dyn Engine,
+    evidence: &Evidence,
+    history: &History,
+    ops: &[usize],
+    graph: &mut Graph,
+) -> Result<()> {
+    let (trace, profile) = (evidence.trace, engine.identity().profile);
+    let mut open_questions = Vec::new();
+    for &at in ops {
+        let op = &trace.ops[at];
+        let Some(txn) = op.sent.txn else { continue };
+        let mut oracle = Oracle::new(engine, evidence, history, op);
+        // Taking a lock reads no row, and running it again alone says nothing.
+        let only_locks = op.traits().senses_locks
+            && !op.traits().writes
+            && !op.sent.request.sql.to_ascii_lowercase().contains("from");
+        let seen = match op.sent.request.command {
+            _ if only_locks || op.sent.request.sql.contains("advisory_unlock") => continue,
+            Command::Schema => None,
+            _ => Viewer { trace, history, profile, at, txn }.explain(&mut oracle)?,
+        };
+        let Some(seen) = seen else {
+            graph.unexplained.push(at);
+            continue;
+        };
+        let effect = oracle.effect(&seen)?;
+        Reader {
+            oracle,
+            history,
+            graph,
+            at,
+            txn,
+            seen,
+            effect,
+            open_questions: &mut open_questions,
+        }
+        .find_edges()?;
+    }
+    // An edge between two transactions that are already in that order closes no new cycle.
+    for (at, from, to) in open_questions {
+        if !graph.has_path(from, to) && !graph.unexplained.contains(&at) {
+            graph.unexplained.push(at);
+        }
+    }
+    Ok(())
+}
+
+impl Reader<'_> {
+    fn find_edges(mut self) -> Result<()> {
+        let history = self.history;
+        let (mut later, mut earlier) = (Vec::new(), Vec::new());
+        for (row, &seen) in self.seen.clone().iter().enumerate() {
+            if seen == ABSENT || history.writer(row, seen) == Some(self.txn) {
+                continue;
+            }
+            let installed = history.installed(row);
+            if !installed.contains(&seen) {
+                self.check_dirty_read(row, &installed)?;
+            }
+            // From its own write on, the ww edges say all there is.
+            let newer = installed.iter().copied().filter(|version| {
+                *version > seen && history.writer(row, *version) != history.writer(row, seen)
+            });
+            later.push(
+                newer
+                    .take_while(|version| history.writer(row, *version) != Some(self.txn))
+                    .map(|version| Swap { row, version, write: version })
+                    .collect(),
+            );
+            let older = installed.windows(2).rev().filter(|pair| pair[1] <= seen);
+            earlier
+                .push(older.map(|pair| Swap { row, version: pair[0], write: pair[1] }).collect());
+        }
+        self.follow(EdgeKind::Rw, &later)?;
+        self.follow(EdgeKind::Wr, &earlier)
+    }
+
+    /// Walks each row's chain away from the version seen, up to the first swap that matters. Then
+    /// swaps each transaction's writes together, since EXISTS and the like may need them all.
+    fn follow(&mut self, kind: EdgeKind, chains: &[Vec<Swap>]) -> Result<()> {
+        let mut by_writer: BTreeMap<Option<usize>, Vec<Swap>> = BTreeMap::new();
+        chains.iter().flatten().for_each(|swap| {
+            by_writer.entry(self.history.writer(swap.row, swap.write)).or_default().push(*swap)
+        });
+        let mut linked = Vec::new();
+        for chain in chains {
+            for (at, swap) in chain.iter().enumerate() {
+                let writer = self.history.writer(swap.row, swap.write);
+                if by_writer[&writer].len() <= ROWS_SWAPPED_SINGLY
+                    && self.matters(&[*swap])? == Some(true)
+                {
+                    self.add_edge(kind, *swap)?;
+                    // Writers further along the chain are in order already, through its ww edges.
+                    linked.extend(
+                        chain[at..].iter().map(|swap| self.history.writer(swap.row, swap.write)),
+                    );
+                    break;
+                }
+            }
+        }
+        for (writer, swaps) in by_writer.iter().filter(|(writer, _)| !linked.contains(writer)) {
+            match (self.matters(swaps)?, writer) {
+                (Some(true), _) => {
+                    let witness = self.witness(swaps)?;
+                    self.add_edge(kind, witness)?;
+                }
+                (None, Some(writer)) => {
+                    let (from, to) = if kind == EdgeKind::Rw {
+                        (self.txn, *writer)
+                    } else {
+                        (*writer, self.txn)
+                    };
+                    self.open_questions.push((self.at, from, to));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` where the swapped state breaks a unique constraint.
+    fn matters(&mut self, swaps: &[Swap]) -> Result<Option<bool>> {
+        let mut state = self.seen.clone();
+        swaps.iter().for_each(|swap| state[swap.row] = swap.version);
+        Ok(self.oracle.effect(&state)?.map(|effect| Some(effect) != self.effect))
+    }
+
+    /// The swap that tips the result, found by halving.
+    fn witness(&mut self, swaps: &[Swap]) -> Result<Swap> {
+        let (mut harmless, mut telling) = (0, swaps.len());
+        while telling - harmless > 1 {
+            let middle = usize::midpoint(harmless, telling);
+            if self.matters(&swaps[..middle])? == Some(true) {
+                telling = middle
+            } else {
+                harmless = middle
+            }
+        }
+        Ok(swaps[telling - 1])
+    }
+
+    fn dependency(
+        &mut self,
+        kind: EdgeKind,
+        Swap { row, version, write }: Swap,
+    ) -> Result<Option<Dependency>> {
+        let (history, seen) = (self.history, self.seen[row]);
+        let used_the_row = history.values(row, seen).is_some()
+            && self.matters(&[Swap { row, version: ABSENT, write }])? == Some(true);
+        let Some((writer, op)) = history.writer(row, write).zip(history.op(row, write)) else {
+            return Ok(None);
+        };
+        let ((from, from_op), (to, to_op), change) = match kind {
+            EdgeKind::Rw => ((self.txn, self.at), (writer, op), history.change(row, seen, write)),
+            _ => ((writer, op), (self.txn, self.at), history.change(row, version, write)),
+        };
+        Ok(Some(Dependency {
+            edge: Edge { from, to, kind, predicate: !used_the_row },
+            from_op,
+            to_op,
+            change,
+        }))
+    }
+
+    fn add_edge(&mut self, kind: EdgeKind, swap: Swap) -> Result<()> {
+        self.dependency(kind, swap)?.into_iter().for_each(|dependency| self.graph.add(dependency));
+        Ok(())
+    }
+
+    /// The version seen was never the row's committed state. That matters if the result shows it.
+    fn check_dirty_read(&mut self, row: usize, installed: &[usize]) -> Result<()> {
+        let (history, seen) = (self.history, self.seen[row]);
+        let before = Swap {
+            row,
+            version: installed.iter().copied().rfind(|version| *version < seen).unwrap_or(0),
+            write: seen,
+        };
+        if self.matters(&[before])? != Some(true) {
+            return Ok(());
+        }
+        let read: Vec<Dependency> = self.dependency(EdgeKind::Wr, before)?.into_iter().collect();
+        match installed
+            .iter()
+            .find(|version| history.writer(row, **version) == history.writer(row, seen))
+            .filter(|_| history.stands(row, seen, usize::MAX))
+        {
+            None => self.graph.report(Anomaly::AbortedRead, read),
+            Some(&last) => {
+                read.iter().for_each(|dependency| self.graph.add(dependency.clone()));
+                if self.matters(&[Swap { row, version: last, write: last }])? == Some(true) {
+                    self.graph.report(Anomaly::IntermediateRead, read);
+                }
+            }
+        }
+        Ok(())
+    }
+}

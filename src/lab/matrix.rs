@@ -1,0 +1,161 @@
+//! Scenarios by engines and levels, and what the cells say of each level.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Experiment, Finding, Prevention, Run, Verdict};
+use crate::check::{Anomaly, CycleClass, Order, Shape};
+use crate::engine::{EngineChoice, Level};
+use crate::error::Error;
+use crate::scenario::Scenario;
+
+/// One engine's part of the matrix.
+pub struct Panel {
+    pub choice: EngineChoice,
+    /// The error where the engine did not start.
+    pub version: Result<String, Error>,
+    pub columns: Vec<Column>,
+}
+
+pub struct Column {
+    pub level: &'static Level,
+    /// One for each scenario.
+    pub cells: Vec<Cell>,
+}
+
+pub enum Cell {
+    Ran(Box<Run>),
+    /// The scenario needs a replica, and the engine has none.
+    NotApplicable,
+    Failed(Error),
+}
+
+impl Panel {
+    /// A failure stays in its own cell or panel.
+    pub fn fill(
+        choice: EngineChoice,
+        levels: &[&'static Level],
+        scenarios: &[Arc<Scenario>],
+        on_cell: impl Fn(),
+    ) -> Self {
+        let mut engine = match choice.start() {
+            Ok(engine) => engine,
+            Err(error) => return Self { choice, version: Err(error), columns: Vec::new() },
+        };
+        let mut columns: Vec<Column> =
+            levels.iter().map(|level| Column { level, cells: Vec::new() }).collect();
+        for scenario in scenarios {
+            for Column { level, cells } in &mut columns {
+                cells.push(if scenario.uses_replica() && !engine.offers_replica() {
+                    Cell::NotApplicable
+                } else {
+                    let run = crate::interrupt::check()
+                        .and_then(|()| Experiment::new(scenario.clone(), level).run(&mut *engine));
+                    run.map_or_else(Cell::Failed, |run| Cell::Ran(Box::new(run)))
+                });
+                on_cell();
+            }
+        }
+        Self { choice, version: Ok(engine.identity().version.clone()), columns }
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.columns.iter().flat_map(Column::runs)
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &Error> {
+        let in_cells = self
+            .columns
+            .iter()
+            .flat_map(|column| &column.cells)
+            .filter_map(|cell| if let Cell::Failed(error) = cell { Some(error) } else { None });
+        self.version.as_ref().err().into_iter().chain(in_cells)
+    }
+}
+
+impl Cell {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Ran(run) => run.cell_word(),
+            Self::NotApplicable => "not applicable",
+            Self::Failed(_) => "error",
+        }
+    }
+}
+
+impl Run {
+    /// What else is wrong with a run that avoided the anomaly which its scenario is about.
+    pub fn other_anomaly(&self) -> Option<&Finding> {
+        let wanted = self.scenario.heading.anomaly.as_deref()?;
+        let is_wanted = |finding: &Finding| {
+            [&finding.anomaly.to_string(), finding.name]
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(wanted))
+        };
+        self.graph
+            .findings
+            .first()
+            .filter(|_| !self.graph.findings.iter().any(is_wanted) && !self.breaks_a_rule())
+    }
+
+    pub fn cell_word(&self) -> &'static str {
+        match (self.verdict(), self.prevention()) {
+            (Verdict::Wrong, _) if self.other_anomaly().is_none() => "occurs",
+            (Verdict::Undecided, _) => "undecided",
+            (_, Prevention::Abort(_)) => "abort",
+            (_, Prevention::Wait) => "wait",
+            (_, Prevention::Snapshot) => "snapshot",
+        }
+    }
+}
+
+impl Column {
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.cells
+            .iter()
+            .filter_map(|cell| if let Cell::Ran(run) = cell { Some(&**run) } else { None })
+    }
+
+    /// The plain names of the anomalies that it let through, gravest first.
+    pub fn allows(&self) -> Vec<&'static str> {
+        self.runs()
+            .flat_map(|run| &run.graph.findings)
+            .sorted_by_key(|finding| finding.anomaly)
+            .map(|finding| finding.name)
+            .unique()
+            .collect()
+    }
+
+    /// The strongest model that none of its runs refutes.
+    pub fn model(&self) -> &'static str {
+        let strength = |finding: &Finding| match finding.anomaly {
+            Anomaly::Cycle(CycleClass { order: Order::Process | Order::Realtime, .. }) => 4,
+            Anomaly::Cycle(CycleClass { shape: Shape::G0, .. }) => 0,
+            Anomaly::AbortedRead
+            | Anomaly::IntermediateRead
+            | Anomaly::Cycle(CycleClass { shape: Shape::G1c, .. }) => 1,
+            Anomaly::LostUpdate
+            | Anomaly::Cycle(CycleClass { shape: Shape::Single | Shape::Nonadjacent, .. }) => 2,
+            Anomaly::Cycle(CycleClass { shape: Shape::G2, .. }) => 3,
+        };
+        let unnamed = self.runs().filter(|run| run.replay.serializable() == Some(false)).map(|_| 3);
+        // Only a replica can show a difference between the last two.
+        let best = if self.runs().any(|run| run.scenario.uses_replica()) { 5 } else { 4 };
+        let weakest = self
+            .runs()
+            .flat_map(|run| &run.graph.findings)
+            .map(strength)
+            .chain(unnamed)
+            .min()
+            .unwrap_or(best);
+        [
+            "no isolation",
+            "read uncommitted",
+            "read committed",
+            "snapshot isolation",
+            "serializable",
+            "strict serializable",
+        ][weakest]
+    }
+}

@@ -1,0 +1,196 @@
+//! Whether a replay gave what the run gave, allowing for what cannot be repeated.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::engine::{Cell, Engine, Reply, Request, SessionId, TextRow};
+use crate::error::Result;
+use crate::lab::trace::Op;
+use crate::lab::volatility::Volatility;
+use crate::sql::token;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Agreement {
+    Same,
+    Different,
+    /// Different, but perhaps for a reason that has nothing to do with isolation.
+    Unsure(Doubt),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    Locks,
+    Volatile,
+    Sequence,
+    Ties,
+    Unrepeatable,
+    TooManyOrders,
+}
+
+impl Doubt {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Locks => {
+                "a result depends on who else holds a lock (as with SKIP LOCKED), and no serial run has anyone else"
+            }
+            Self::Volatile => {
+                "results depend on the clock or on chance, which a replay cannot repeat"
+            }
+            Self::Sequence => {
+                "two statements drew from one sequence at the same time, which a replay cannot repeat"
+            }
+            Self::Ties => "a query's order or LIMIT leaves the choice of rows to the engine",
+            Self::Unrepeatable => "the same serial order gave different results twice",
+            Self::TooManyOrders => "there are too many orders to try them all",
+        }
+    }
+}
+
+/// The replay's times and random identifiers differ from the run's. They agree if one can be
+/// renamed to the other, one to one, throughout.
+#[derive(Clone)]
+pub struct Renaming {
+    volatility: Volatility,
+    to_replay: BTreeMap<String, String>,
+    /// Why a later difference might be innocent.
+    taint: Option<Doubt>,
+}
+
+impl Renaming {
+    pub fn new(volatility: Volatility) -> Self {
+        Self {
+            taint: volatility.shapeless.then_some(Doubt::Volatile),
+            volatility,
+            to_replay: BTreeMap::new(),
+        }
+    }
+
+    pub fn forget(&mut self) {
+        *self = Self::new(self.volatility.clone());
+    }
+
+    /// Recorded SQL holds the run's values where the script had variables.
+    pub fn apply(&self, sql: &Arc<str>) -> Arc<str> {
+        self.to_replay.iter().fold(sql.clone(), |sql, (run, replay)| {
+            sql.replace(&format!("'{run}'"), &format!("'{replay}'")).into()
+        })
+    }
+
+    pub fn replies(&mut self, op: &Op, replayed: &Reply) -> Agreement {
+        if op.reply.draws_uncertain {
+            self.taint.get_or_insert(Doubt::Sequence);
+        }
+        // Such a write may have picked other rows, and yet report the same count.
+        if op.traits().senses_locks
+            && op.traits().writes
+            && op.reply.outcome.as_ref().is_ok_and(|answer| answer.columns.is_none())
+        {
+            self.taint.get_or_insert(Doubt::Locks);
+        }
+        let agreement = match (&op.reply.outcome, &replayed.outcome) {
+            (Ok(run), Ok(replay)) if run.count == replay.count => {
+                self.rows(&run.rows, &replay.rows, op.traits().ordered)
+            }
+            (Err(run), Err(replay)) if run.error.code == replay.error.code => Agreement::Same,
+            _ => Agreement::Different,
+        };
+        match agreement {
+            Agreement::Different if op.traits().senses_locks => Agreement::Unsure(Doubt::Locks),
+            Agreement::Different if self.volatility.races_the_clock(&op.sent.request.sql) => {
+                Agreement::Unsure(Doubt::Volatile)
+            }
+            other => self.unless_tainted(other),
+        }
+    }
+
+    pub fn tables(&mut self, run: &[Vec<TextRow>], replay: &[Vec<TextRow>]) -> Agreement {
+        let mut scratch = self.clone();
+        let agreements: Vec<Agreement> =
+            run.iter().zip(replay).map(|(run, replay)| scratch.rows(run, replay, false)).collect();
+        let worst = agreements
+            .iter()
+            .find(|agreement| **agreement == Agreement::Different)
+            .or(agreements.iter().find(|agreement| **agreement != Agreement::Same));
+        self.unless_tainted(worst.copied().unwrap_or(Agreement::Same))
+    }
+
+    fn unless_tainted(&self, agreement: Agreement) -> Agreement {
+        self.taint
+            .filter(|_| agreement == Agreement::Different)
+            .map_or(agreement, Agreement::Unsure)
+    }
+
+    fn rows(&mut self, run: &[TextRow], replay: &[TextRow], ordered: bool) -> Agreement {
+        let steady = |cell: &Cell| {
+            cell.clone()
+                .map(|text| if self.volatility.may_vary(&text) { "\0".to_owned() } else { text })
+        };
+        let arranged = |rows: &[TextRow]| {
+            let mut rows: Vec<(TextRow, TextRow)> =
+                rows.iter().map(|row| (row.iter().map(steady).collect(), row.clone())).collect();
+            if !ordered {
+                rows.sort();
+            }
+            rows
+        };
+        let (run, replay) = (arranged(run), arranged(replay));
+        if !run.iter().map(|(steady, _)| steady).eq(replay.iter().map(|(steady, _)| steady)) {
+            return Agreement::Different;
+        }
+        let pairs = run.into_iter().zip(replay).flat_map(|((_, run), (_, replay))| {
+            run.into_iter().flatten().zip(replay.into_iter().flatten())
+        });
+        for (run, replay) in pairs.filter(|(run, _)| self.volatility.may_vary(run)) {
+            let taken =
+                self.to_replay.iter().any(|(other, image)| *image == replay && *other != run);
+            // Two readings of a coarse clock can be equal in one run and not in the other.
+            if taken || *self.to_replay.entry(run).or_insert_with(|| replay.clone()) != replay {
+                return Agreement::Unsure(Doubt::Volatile);
+            }
+        }
+        Agreement::Same
+    }
+}
+
+/// Whether the engine was free to answer this query otherwise, because its ORDER BY has ties or
+/// its LIMIT has no order. It was if breaking the ties one way and the other changes the answer.
+pub fn hangs_on_ties(
+    engine: &mut dyn Engine,
+    session: SessionId,
+    op: &Op,
+    request: &Request,
+    replayed: &Reply,
+) -> Result<bool> {
+    let (traits, sql) = (op.traits(), &*request.sql);
+    let (Ok(run), Ok(replay)) = (&op.reply.outcome, &replayed.outcome) else { return Ok(false) };
+    if !(traits.ordered || traits.limited) || run.count != replay.count {
+        return Ok(false);
+    }
+    let tokens = token::lex(sql).unwrap_or_default().tokens;
+    let tail = ["limit", "offset", "fetch", "for"]
+        .iter()
+        .filter_map(|word| token::find_outermost(&tokens, &[word]))
+        .min();
+    let is_limited_at_top =
+        ["limit", "fetch"].iter().any(|word| token::find_outermost(&tokens, &[word]).is_some());
+    if traits.writes || !(traits.ordered || is_limited_at_top) {
+        return Ok(!token::contains(&tokens, &["order", "by"]));
+    }
+    if !traits.limited && !run.rows.iter().sorted().eq(replay.rows.iter().sorted()) {
+        return Ok(false);
+    }
+    let (head, rest) = sql.split_at(tail.map_or(sql.len(), |at| tokens[at].span.start));
+    let width = replay.columns.as_ref().map_or(0, |columns| columns.len());
+    let mut answers = Vec::new();
+    for direction in ["ASC", "DESC"] {
+        let breakers = (1..=width).map(|column| format!("{column} {direction}")).join(", ");
+        let probe =
+            format!("{head} {} {breakers} {rest}", if traits.ordered { "," } else { "ORDER BY" });
+        answers.push(
+            engine.run_alone(session, &Request::new(&probe))?.and_then(|reply| reply.outcome.ok()),
+        );
+    }
+    Ok(answers[0].is_none() || answers[0] != answers[1])
+}

@@ -1,0 +1,19 @@
+//! A transaction isolation anomaly lab. It plays scripted concurrent transactions on its own MVCC
+//! engine or on a real database, and explains each anomaly as a cycle.
+
+mod check;
+mod cli;
+mod engine;
+mod error;
+mod interrupt;
+mod lab;
+mod report;
+mod scenario;
+mod sql;
+
+#[doc(hidden)]
+pub use cli::main;
+
+/// The stack of each thread that handles SQL. Syntax trees are walked and dropped by recursion,
+/// and a long chain of operators makes a deep one. Memory that is never touched costs nothing.
+const STACK_BYTES: usize = 512 << 20;

@@ -1,0 +1,214 @@
+//! The matrix as text, Markdown, CSV and JSON.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::page::printable;
+use super::{Page, json, words};
+use crate::lab::matrix::{Cell, Column, Panel};
+use crate::scenario::Scenario;
+
+const LEGEND: &str = "OCCURS: the anomaly happened. Otherwise, what prevented it: a wait, an abort, or the snapshot (nobody waited or failed).";
+
+pub struct Matrix {
+    pub scenarios: Vec<Arc<Scenario>>,
+    pub panels: Vec<Panel>,
+    /// Fewer scenarios than the catalogue's can only put an upper bound on a level.
+    pub is_whole_catalogue: bool,
+}
+
+/// `PostgreSQL`, or `MariaDB (innodb_snapshot_isolation=ON)`.
+fn engine_title(panel: &Panel) -> String {
+    let (title, name) = (&panel.choice.profile.title, panel.choice.name());
+    name.split_once(',').map_or(title.clone(), |(_, settings)| format!("{title} ({settings})"))
+}
+
+fn panel_title(panel: &Panel) -> String {
+    match &panel.version {
+        Ok(version) => format!("{} {version}", engine_title(panel)),
+        Err(error) => format!(
+            "{}: did not start: {}",
+            engine_title(panel),
+            error.message().lines().next().unwrap_or_default()
+        ),
+    }
+}
+
+fn has_other_anomaly(cell: &Cell) -> bool {
+    matches!(cell, Cell::Ran(run) if run.other_anomaly().is_some())
+}
+
+impl Matrix {
+    fn header(panel: &Panel) -> Vec<String> {
+        ["scenario".to_owned()]
+            .into_iter()
+            .chain(panel.columns.iter().map(|column| column.level.name.replace('-', " ")))
+            .collect()
+    }
+
+    fn rows(&self, panel: &Panel) -> Vec<Vec<String>> {
+        let word = |cell: &Cell| {
+            cell.word().replace("occurs", "OCCURS") + if has_other_anomaly(cell) { "*" } else { "" }
+        };
+        let row = |(at, scenario): (usize, &Arc<Scenario>)| {
+            [scenario.name.clone()]
+                .into_iter()
+                .chain(panel.columns.iter().map(|column| word(&column.cells[at])))
+                .collect()
+        };
+        self.scenarios.iter().enumerate().map(row).collect()
+    }
+
+    fn what_it_is(&self, panel: &Panel, column: &Column) -> String {
+        let is_certain = self.is_whole_catalogue
+            && column.cells.iter().all(|cell| !["error", "undecided"].contains(&cell.word()));
+        let allows = Some(column.allows())
+            .filter(|names| !names.is_empty())
+            .map_or(String::new(), |names| format!(" (allows {})", words::list(names)));
+        format!(
+            "{} {}: {}{}{allows}",
+            engine_title(panel),
+            column.level.name.replace('-', " "),
+            if is_certain { "" } else { "at best " },
+            column.model()
+        )
+    }
+
+    fn legend(&self) -> String {
+        let others = self
+            .panels
+            .iter()
+            .flat_map(Panel::runs)
+            .filter_map(|run| run.other_anomaly())
+            .map(|finding| finding.name)
+            .unique()
+            .collect_vec();
+        if others.is_empty() {
+            LEGEND.to_owned()
+        } else {
+            format!(
+                "{LEGEND} A star marks a run that holds another anomaly instead: {}.",
+                words::list(others)
+            )
+        }
+    }
+
+    pub fn text(&self, page: &mut Page) {
+        for panel in &self.panels {
+            page.title(&panel_title(panel));
+            if !panel.columns.is_empty() {
+                page.table(&Self::header(panel), self.rows(panel));
+            }
+            panel.columns.iter().for_each(|column| page.bullet(&self.what_it_is(panel, column)));
+            page.gap();
+        }
+        page.paragraph(&self.legend());
+        page.paragraph(
+            "For the proof behind a cell: isolab run SCENARIO --engine ENGINE --level LEVEL",
+        );
+    }
+
+    pub fn markdown(&self) -> String {
+        let escape = |text: &str| {
+            printable(text)
+                .chars()
+                .map(|c| {
+                    if "\\`*_[]<>|&#!~".contains(c) {
+                        format!("\\{c}")
+                    } else {
+                        c.to_string().replace('\n', " ")
+                    }
+                })
+                .join("")
+        };
+        let line = |cells: &Vec<String>| {
+            format!(
+                "| {} |\n",
+                cells.iter().map(|cell| escape(cell).replace("OCCURS", "**OCCURS**")).join(" | ")
+            )
+        };
+        let section = |panel: &Panel| {
+            let header = Self::header(panel);
+            let table = format!(
+                "{}|{}\n{}\n",
+                line(&header),
+                "---|".repeat(header.len()),
+                self.rows(panel).iter().map(line).join("")
+            );
+            let levels = panel
+                .columns
+                .iter()
+                .map(|column| format!("- {}\n", escape(&self.what_it_is(panel, column))))
+                .join("");
+            format!(
+                "### {}\n\n{}",
+                escape(&panel_title(panel)),
+                if panel.columns.is_empty() { String::new() } else { format!("{table}{levels}\n") }
+            )
+        };
+        format!("{}{}\n", self.panels.iter().map(section).join(""), self.legend())
+    }
+
+    pub fn csv(&self) -> Result<String, csv::Error> {
+        let columns = || {
+            self.panels
+                .iter()
+                .flat_map(|panel| panel.columns.iter().map(move |column| (panel, column)))
+        };
+        let mut bytes = Vec::new();
+        let mut writer = csv::Writer::from_writer(&mut bytes);
+        writer.write_record(
+            ["scenario".to_owned()].into_iter().chain(
+                columns().map(|(panel, column)| {
+                    format!("{} {}", panel.choice.name(), column.level.name)
+                }),
+            ),
+        )?;
+        for (at, scenario) in self.scenarios.iter().enumerate() {
+            // A spreadsheet would run a cell that starts like a formula.
+            let name = format!(
+                "{}{}",
+                if scenario.name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" },
+                printable(&scenario.name)
+            );
+            writer.write_record(
+                [name.as_str()]
+                    .into_iter()
+                    .chain(columns().map(|(_, column)| column.cells[at].word())),
+            )?;
+        }
+        drop(writer);
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn json(&self) -> String {
+        let (mut levels, mut not_applicable, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        for panel in &self.panels {
+            let engine = panel.choice.name();
+            errors.extend(
+                panel
+                    .version
+                    .as_ref()
+                    .err()
+                    .map(|error| json!({"engine": engine, "message": error.message()})),
+            );
+            for column in &panel.columns {
+                let level = &column.level.name;
+                levels.push(json!({"engine": engine, "level": level, "model": column.model().replace(' ', "-"), "claimed": column.level.gives, "allows": column.allows()}));
+                for (scenario, cell) in self.scenarios.iter().zip(&column.cells) {
+                    match cell {
+                        Cell::Ran(_) => {}
+                        Cell::NotApplicable => not_applicable.push(json!({"scenario": scenario.name, "engine": engine, "level": level})),
+                        Cell::Failed(error) => errors.push(json!({"scenario": scenario.name, "engine": engine, "level": level, "message": error.message()})),
+                    }
+                }
+            }
+        }
+        let runs: Vec<_> = self.panels.iter().flat_map(Panel::runs).map(json::run).collect();
+        json::document(
+            json!({"runs": runs, "levels": levels, "not_applicable": not_applicable, "errors": errors}),
+        )
+    }
+}

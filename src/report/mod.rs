@@ -1,0 +1,11 @@
+//! Views of the lab's results. Nothing here decides anything.
+
+pub mod diagram;
+pub mod json;
+pub mod matrix;
+mod page;
+pub mod tester;
+pub mod text;
+mod words;
+
+pub use page::Page;

@@ -1,0 +1,143 @@
+//! The report for the terminal.
+
+mod timeline;
+mod verdicts;
+
+use itertools::Itertools;
+
+use super::page::{BAD, GOOD, UNSURE};
+use super::{Page, words};
+use crate::engine::Identity;
+use crate::lab::{Run, Verdict};
+use crate::scenario::{Scenario, catalogue};
+
+/// How many of a spec's permutations are told in full.
+const PERMUTATIONS_SHOWN: usize = 3;
+
+pub fn catalogue(entries: &[std::sync::Arc<Scenario>], page: &mut Page) {
+    let width = catalogue::entries().map(|entry| entry.name.len()).max().unwrap_or(0) + 2;
+    for scenario in entries {
+        page.hanging(
+            &format!("{:width$}", scenario.name),
+            &" ".repeat(width),
+            &scenario.heading.title,
+        );
+    }
+    page.gap();
+    page.paragraph("`isolab run NAME` plays one, and `isolab show NAME` prints its source.");
+}
+
+pub fn heading(scenario: &Scenario, engine: &Identity, page: &mut Page) {
+    let heading = &scenario.heading;
+    page.title(if heading.title.is_empty() { &scenario.name } else { &heading.title });
+    if !heading.story.is_empty() {
+        page.paragraph(&heading.story);
+    }
+    page.paragraph(&format!("Engine: {} {}", engine.name, engine.version));
+    page.gap();
+}
+
+/// The runs of one scenario, at one level or several.
+pub fn runs(runs: &[Run], page: &mut Page) {
+    let Some(first) = runs.first() else { return };
+    heading(&first.scenario, &first.engine, page);
+    if first.scenario.fixture.is_some() {
+        return permutations(runs, page);
+    }
+    if runs.len() > 1 {
+        let header = ["level", "outcome", "invariants", "serializable"].map(String::from);
+        page.table(
+            &header,
+            runs.iter().map(|run| {
+                vec![
+                    run.level.name.clone(),
+                    words::summary(run),
+                    rules(run).into(),
+                    serializable(run).into(),
+                ]
+            }),
+        );
+    }
+    let width = page.width;
+    let told = |run: &Run| {
+        let mut own = Page::new(width);
+        outcome(run, &mut own);
+        own.finish()
+    };
+    let stories: Vec<String> = runs.iter().map(told).collect();
+    for (at, run) in
+        runs.iter().enumerate().filter(|(at, _)| !stories[..*at].contains(&stories[*at]))
+    {
+        page.rule(&words::list(
+            runs.iter()
+                .zip(&stories)
+                .filter(|(_, story)| **story == stories[at])
+                .map(|(alike, _)| &alike.level.name),
+        ));
+        outcome(run, page);
+    }
+    if !first.scenario.heading.lesson.is_empty() {
+        page.gap();
+        page.paragraph(&format!("Lesson: {}", first.scenario.heading.lesson));
+    }
+}
+
+fn rules(run: &Run) -> &'static str {
+    let has_rules = !run.scenario.invariants.is_empty()
+        || run
+            .scenario
+            .steps
+            .iter()
+            .any(|step| matches!(step.action, crate::scenario::Action::Assert(_)));
+    if run.breaks_a_rule() {
+        "broken"
+    } else if has_rules {
+        "hold"
+    } else {
+        "none"
+    }
+}
+
+fn serializable(run: &Run) -> &'static str {
+    run.replay.serializable().map_or("unknown", |truth| if truth { "yes" } else { "no" })
+}
+
+fn permutations(runs: &[Run], page: &mut Page) {
+    let order = |run: &Run| run.scenario.steps.iter().filter_map(|step| step.name()).join(" ");
+    let kind = |run: &Run| (run.level.name.clone(), words::summary(run));
+    let kinds: Vec<&Run> = runs
+        .iter()
+        .unique_by(|run| kind(run))
+        .sorted_by_key(|run| run.verdict() != Verdict::Wrong)
+        .collect();
+    let header = ["level", "outcome", "permutations", "the first of them"].map(String::from);
+    let row = |first: &&Run| {
+        vec![
+            first.level.name.clone(),
+            words::summary(first),
+            runs.iter().filter(|run| kind(run) == kind(first)).count().to_string(),
+            order(first),
+        ]
+    };
+    page.table(&header, kinds.iter().map(row));
+    for run in kinds.into_iter().take(PERMUTATIONS_SHOWN) {
+        page.rule(&words::shorten(&order(run), page.width.saturating_sub(8).max(8)));
+        outcome(run, page);
+    }
+}
+
+/// One run: what happened, what it left, and the three verdicts.
+pub fn outcome(run: &Run, page: &mut Page) {
+    timeline::write(run, page);
+    page.gap();
+    verdicts::write(run, page);
+    page.gap();
+    match run.verdict() {
+        Verdict::Wrong => page.styled(BAD, &format!("Verdict: {}", words::summary(run))),
+        Verdict::Undecided => page.styled(
+            UNSURE,
+            "Verdict: undecided. Nothing was found wrong, but not everything could be checked.",
+        ),
+        Verdict::Clean(_) => page.styled(GOOD, &format!("Verdict: clean, {}", words::summary(run))),
+    }
+}

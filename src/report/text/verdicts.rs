@@ -1,0 +1,134 @@
+//! The final state, the three verdicts, and each cycle drawn with a sentence for every edge.
+
+use itertools::Itertools;
+
+use crate::check::Anomaly;
+use crate::lab::{Finding, Replay, Run};
+use crate::report::{Page, words};
+
+const ROWS_SHOWN: usize = 12;
+const LABEL_WIDTH: usize = 15;
+
+pub fn write(run: &Run, page: &mut Page) {
+    page.title("Final state");
+    for (table, rows) in run.tables.iter().zip(&run.ending.rows) {
+        let more =
+            (rows.len() > ROWS_SHOWN).then(|| format!("and {} more", rows.len() - ROWS_SHOWN));
+        let shown =
+            rows.iter().take(ROWS_SHOWN).map(|row| words::tuple(row)).chain(more).join("  ");
+        page.hanging(
+            "  ",
+            "    ",
+            &format!(
+                "{} ({}): {}",
+                table.name,
+                table.columns.join(", "),
+                if rows.is_empty() { "empty" } else { &shown }
+            ),
+        );
+    }
+    page.gap();
+    let mut verdict = |label: &str, text: String| {
+        page.hanging(&format!("{label:LABEL_WIDTH$}"), &" ".repeat(LABEL_WIDTH), &text)
+    };
+    for (invariant, holds) in run.scenario.invariants.iter().zip(&run.ending.invariants_hold) {
+        verdict(
+            "Invariant",
+            format!("{}: {}", if *holds { "holds" } else { "BROKEN" }, invariant.name),
+        );
+    }
+    for step in run.trace.failed_assertions() {
+        verdict(
+            "Assertion",
+            format!(
+                "FAILED at {}: {}",
+                words::step(run, Some(step)),
+                words::shorten(&run.scenario.steps[step].text, 200)
+            ),
+        );
+    }
+    verdict("Serial replay", replay(run));
+    verdict("Graph", graph(run));
+    // A lost update is also a G-single cycle, and is drawn once.
+    for finding in run.graph.findings.iter().unique_by(|finding| {
+        (finding.name, finding.edges.iter().map(|dependency| dependency.edge).collect_vec())
+    }) {
+        page.gap();
+        draw(run, finding, page);
+    }
+    for remark in words::remarks(run) {
+        page.gap();
+        page.paragraph(&remark);
+    }
+}
+
+fn replay(run: &Run) -> String {
+    match &run.replay {
+        Replay::Serial { order, .. } if order.is_empty() => "nothing committed".into(),
+        Replay::Serial { order, keeps_session_order } => {
+            let caveat = if *keeps_session_order {
+                ""
+            } else {
+                ", which is not the order in which a session ran its own"
+            };
+            format!(
+                "serializable, as {}{caveat}",
+                order.iter().map(|txn| words::txn(run, *txn)).join(" then ")
+            )
+        }
+        Replay::Impossible => format!(
+            "NOT SERIALIZABLE: no order of {} gives these results",
+            words::list(run.trace.committed().into_iter().sorted().map(|txn| words::txn(run, txn)))
+        ),
+        Replay::Undecided(reason) => format!("undecided: {reason}"),
+    }
+}
+
+fn graph(run: &Run) -> String {
+    let graph = &run.graph;
+    let found = match &graph.findings[..] {
+        [] => "no cycle".to_owned(),
+        findings => findings.iter().map(|finding| finding.anomaly).join(", "),
+    };
+    let steps =
+        graph.unexplained.iter().map(|op| words::step(run, run.trace.ops[*op].sent.step)).unique();
+    match &graph.log_gap {
+        Some(gap) => format!("{found}, but the graph is partial: {gap}"),
+        None if graph.is_partial() => format!(
+            "{found}, but the graph is partial: no state of the database explains {}",
+            words::list(steps)
+        ),
+        None => found,
+    }
+}
+
+fn draw(run: &Run, finding: &Finding, page: &mut Page) {
+    page.title(&format!("{}: {}", finding.anomaly, finding.name));
+    if matches!(finding.anomaly, Anomaly::AbortedRead | Anomaly::IntermediateRead) {
+        let replaced = if finding.anomaly == Anomaly::IntermediateRead {
+            " But that value was replaced before the commit."
+        } else {
+            ""
+        };
+        return finding
+            .edges
+            .iter()
+            .for_each(|read| page.hanging("  ", "  ", &(words::edge(run, read) + replaced)));
+    }
+    for (at, dependency) in finding.edges.iter().enumerate() {
+        if at > 0 {
+            page.line("  │   ▼");
+        }
+        page.line(&format!(
+            "  {} {}",
+            if at == 0 { "┌─▶" } else { "│  " },
+            words::txn(run, dependency.edge.from)
+        ));
+        page.hanging(
+            "  │   │ ",
+            "  │   │ ",
+            &format!("{}: {}", words::edge_label(dependency), words::edge(run, dependency)),
+        );
+    }
+    page.line("  └───┘");
+}

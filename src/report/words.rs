@@ -1,0 +1,390 @@
+//! Sentences about a run, in the scenario's own names.
+
+use itertools::Itertools;
+
+use crate::check::EdgeKind;
+use crate::engine::{Cell, Insight, Resource, RowRef, SessionId, TextRow, Wait};
+use crate::lab::{Change, Dependency, Fate, Op, Prevention, Replay, Run, Verdict};
+use crate::sql::command::{Command, Isolation};
+use crate::sql::{Cause, SqlState};
+
+const LONGEST_VALUE: usize = 40;
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
+pub fn shorten(text: &str, most: usize) -> String {
+    let flat = text.split_whitespace().join(" ");
+    if flat.chars().count() > most {
+        flat.chars().take(most - 1).chain(['…']).collect()
+    } else {
+        flat
+    }
+}
+
+pub fn value(cell: &Cell) -> String {
+    match cell.as_deref() {
+        None => "NULL".into(),
+        Some("") => "''".into(),
+        Some(text) => shorten(text, LONGEST_VALUE),
+    }
+}
+
+pub fn tuple(row: &TextRow) -> String {
+    format!("({})", row.iter().map(value).join(", "))
+}
+
+/// The run's verdict in a few words.
+pub fn summary(run: &Run) -> String {
+    match run.verdict() {
+        Verdict::Wrong => {
+            let unexplained = if run.replay == Replay::Impossible {
+                "not serializable"
+            } else if run.ending.invariants_hold.contains(&false) {
+                "invariant broken"
+            } else {
+                "assertion failed"
+            };
+            format!(
+                "wrong: {}",
+                run.graph.findings.first().map_or(unexplained, |finding| finding.name)
+            )
+        }
+        Verdict::Undecided => "undecided".into(),
+        Verdict::Clean(Prevention::Abort(error)) => {
+            let by_ssi = run.trace.ops.iter().any(|op| op.aborted_by_ssi());
+            match error.cause {
+                Cause::Deadlock => format!("stopped by locks ({})", error.code),
+                Cause::Conflict if by_ssi => format!("aborted by SSI with {}", error.code),
+                Cause::Conflict => format!("aborted with {}", error.code),
+                _ => format!("refused with {}", error.code),
+            }
+        }
+        Verdict::Clean(Prevention::Wait) => format!(
+            "{} waited",
+            list(
+                run.trace
+                    .ops
+                    .iter()
+                    .filter(|op| op.sent.wait.is_some())
+                    .map(|op| session(run, op.sent.session))
+                    .unique()
+            )
+        ),
+        Verdict::Clean(Prevention::Snapshot) => "fine".into(),
+    }
+}
+
+fn session(run: &Run, session: SessionId) -> &str {
+    &run.scenario.sessions[session].name
+}
+
+pub fn txn(run: &Run, txn: usize) -> String {
+    run.trace.name(txn, &run.scenario)
+}
+
+/// `step 3`, or a spec's own name for it.
+pub fn step(run: &Run, step: Option<usize>) -> String {
+    step.map_or("its setup".into(), |at| {
+        format!(
+            "step {}",
+            run.scenario.steps[at].name().map_or((at + 1).to_string(), str::to_owned)
+        )
+    })
+}
+
+fn step_of(run: &Run, op: usize) -> String {
+    step(run, run.trace.ops[op].sent.step)
+}
+
+/// `doctors(bob)`: a row by its key, or by all its values if it has none.
+pub fn row_name(run: &Run, table: usize, values: &TextRow) -> String {
+    let table = &run.tables[table];
+    let key = table
+        .primary_key
+        .as_ref()
+        .map_or_else(|| values.clone(), |key| key.iter().map(|at| values[*at].clone()).collect());
+    format!("{}{}", table.name, tuple(&key))
+}
+
+fn row_ref(run: &Run, row: &RowRef) -> String {
+    row_name(run, row.table, &row.values)
+}
+
+pub fn changed_row(run: &Run, change: &Change) -> String {
+    change.before.as_ref().or(change.after.as_ref()).map_or_else(
+        || run.tables[change.table].name.clone(),
+        |values| row_name(run, change.table, values),
+    )
+}
+
+/// `on_call = t`: the columns of `row` that set it apart from `other`, or else all but its key.
+fn values_of(run: &Run, table: usize, row: &TextRow, other: Option<&TextRow>) -> String {
+    let table = &run.tables[table];
+    let is_key = |at: &usize| {
+        table.primary_key.as_ref().is_some_and(|key| key.contains(at) && key.len() < row.len())
+    };
+    let telling = |at: &usize| {
+        other.filter(|other| *other != row).map_or(!is_key(at), |other| other[*at] != row[*at])
+    };
+    (0..row.len().min(table.columns.len()))
+        .filter(telling)
+        .take(4)
+        .map(|at| format!("{} = {}", table.columns[at], value(&row[at])))
+        .join(", ")
+}
+
+/// What a write did, where `row` is how to refer to its row.
+fn deed(run: &Run, change: &Change, row: &str) -> String {
+    match (&change.before, &change.after) {
+        (_, None) => format!("deleted {row}"),
+        (None, Some(after)) => {
+            format!("inserted {row} with {}", values_of(run, change.table, after, None))
+        }
+        (Some(before), Some(after)) => {
+            format!("changed {row} to {}", values_of(run, change.table, after, Some(before)))
+        }
+    }
+}
+
+/// Why one transaction must come before the other.
+pub fn edge(run: &Run, dependency: &Dependency) -> String {
+    let Dependency { edge, from_op, to_op, change } = dependency;
+    let (first, second, first_at, second_at) =
+        (txn(run, edge.from), txn(run, edge.to), step_of(run, *from_op), step_of(run, *to_op));
+    let read = |op: usize| {
+        if run.trace.ops[op].sent.request.sql.to_ascii_lowercase().contains("count(") {
+            "counted"
+        } else {
+            "read"
+        }
+    };
+    let because = match change {
+        None if edge.kind == EdgeKind::Process => {
+            format!("one session ended {first} at {first_at} and began {second} at {second_at}")
+        }
+        None => format!("{first} committed at {first_at}, before {second} began at {second_at}"),
+        Some(change) => {
+            let row = changed_row(run, change);
+            match (edge.kind, &change.before) {
+                (EdgeKind::Rw, Some(before)) if !edge.predicate => {
+                    let seen = values_of(run, change.table, before, change.after.as_ref());
+                    format!(
+                        "{first} {} {row} with {seen} at {first_at}, and {second} {} at {second_at}",
+                        read(*from_op),
+                        deed(run, change, "that row")
+                    )
+                }
+                (EdgeKind::Rw, _) => format!(
+                    "{first}'s search at {first_at} missed a row that it would now find: {second} {} at {second_at}",
+                    deed(run, change, &row)
+                ),
+                (EdgeKind::Wr, _) if edge.predicate => format!(
+                    "{first} {} at {first_at}, which is why {second} did not find it at {second_at}",
+                    deed(run, change, &row)
+                ),
+                (EdgeKind::Wr, _) => format!(
+                    "{first} {} at {first_at}, and {second} {} that at {second_at}",
+                    deed(run, change, &row),
+                    read(*to_op)
+                ),
+                _ => format!(
+                    "{first} wrote {row} at {first_at}, and then {second} {} at {second_at}",
+                    deed(run, change, "it")
+                ),
+            }
+        }
+    };
+    if run.trace.is_committed(edge.from) {
+        format!("{because}, so {first} must come first.")
+    } else {
+        format!("{because}. But {first} never committed.")
+    }
+}
+
+pub fn edge_label(dependency: &Dependency) -> String {
+    format!(
+        "{}{}",
+        dependency.edge.kind.name(),
+        if dependency.edge.predicate { " (predicate)" } else { "" }
+    )
+}
+
+pub fn blockers(run: &Run, wait: &Wait) -> String {
+    match wait.on {
+        Resource::Replica => "the replica".into(),
+        _ if wait.blockers.is_empty() => "a lock".into(),
+        _ => list(wait.blockers.iter().map(|blocker| session(run, *blocker))),
+    }
+}
+
+/// `bob, who has locked doctors(bob)`
+pub fn wait(run: &Run, wait: &Wait) -> String {
+    let who = if wait.blockers.is_empty() { "another session".into() } else { blockers(run, wait) };
+    let reason = match &wait.on {
+        Resource::Row(Some(row)) => format!("{who}, who has locked {}", row_ref(run, row)),
+        Resource::Row(None) => format!("{who}, who has locked or written a row that it needs"),
+        Resource::Key(row) => {
+            format!("{who}, who is writing the same unique key in {}", row_ref(run, row))
+        }
+        Resource::Predicate(row) => {
+            format!("{who}, whose read has a predicate lock that covers {}", row_ref(run, row))
+        }
+        Resource::Table(Some(table)) => {
+            format!("{who}'s lock on the table {}", run.tables[*table].name)
+        }
+        Resource::Table(None) => format!("{who}'s lock on a table"),
+        Resource::Advisory => format!("{who}'s advisory lock"),
+        Resource::Database => format!("{who}'s lock on the whole database"),
+        Resource::SafeSnapshot => {
+            format!("{who} to end, since a DEFERRABLE transaction needs a safe snapshot")
+        }
+        Resource::Replica => "the replica to catch up".into(),
+        Resource::Lock => format!("a lock that {who} holds"),
+    };
+    wait.foreign_key.as_ref().map_or(reason.clone(), |table| {
+        format!(
+            "{reason} (a foreign key takes a hidden lock on {table}, which the SQL never names)"
+        )
+    })
+}
+
+fn insight(run: &Run, op: &Op, insight: &Insight) -> String {
+    let name = session(run, op.sent.session);
+    match insight {
+        Insight::Rechecked { row, still_matches } => format!(
+            "{name} then re-read only {}, now with {}, and {}. Other rows were not read again.",
+            row_ref(run, row),
+            values_of(run, row.table, &row.values, None),
+            if *still_matches { "it still matched" } else { "skipped it as no longer matching" }
+        ),
+        Insight::FirstUpdaterWon { row, winner } => {
+            format!(
+                "{} committed a change to {} after {name}'s snapshot was taken, and the first updater wins.",
+                session(run, *winner),
+                row_ref(run, row)
+            )
+        }
+        Insight::Deadlock(cycle) => {
+            format!(
+                "Deadlock: {}. {name} was the victim.",
+                cycle
+                    .iter()
+                    .map(|(member, waits)| format!(
+                        "{} waited for {}",
+                        session(run, *member),
+                        wait(run, waits)
+                    ))
+                    .join("; ")
+            )
+        }
+        Insight::Dangerous { reader, pivot, writer } => {
+            let [reader, pivot, writer] =
+                [reader, pivot, writer].map(|member| session(run, *member));
+            format!(
+                "SSI found {reader} -rw-> {pivot} -rw-> {writer}: each had read something that the next changed, and {writer} committed first."
+            )
+        }
+        Insight::Racy => format!(
+            "{name} was released together with another waiter; a real server may run them in either order."
+        ),
+    }
+}
+
+/// Why a statement waited or failed, if it did.
+pub fn why(run: &Run, op: &Op) -> Option<String> {
+    let name = session(run, op.sent.session);
+    let waited =
+        op.sent.wait.iter().map(|waits| format!("{name} waited for {}.", wait(run, waits)));
+    let has_account = op
+        .reply
+        .insights
+        .iter()
+        .any(|insight| !matches!(insight, Insight::Racy | Insight::Rechecked { .. }));
+    let failed = op.error().filter(|error| error.cause.is_concurrency() && !has_account).map(|error| match error.cause {
+        Cause::Conflict if op.aborted_by_ssi() => format!("SSI found two rw conflicts in a row around {name}, which could have closed a cycle."),
+        Cause::Conflict => format!("Another transaction has changed what {name} read or wanted to change, so {name} must start again."),
+        Cause::Deadlock => format!("Sessions were waiting for each other, and {name} was the victim."),
+        _ => format!("{name} would not wait for a lock that another session held."),
+    });
+    let insights = op.reply.insights.iter().take(4).map(|known| insight(run, op, known));
+    Some(waited.chain(insights).chain(failed).join(" ")).filter(|text| !text.is_empty())
+}
+
+/// What is worth saying beyond the three verdicts themselves.
+pub fn remarks(run: &Run) -> Vec<String> {
+    let trace = &run.trace;
+    let left_open =
+        (0..trace.transactions.len()).filter(|at| trace.transactions[*at].fate == Fate::LeftOpen);
+    let mut remarks: Vec<String> = left_open
+        .map(|at| format!("{} was still open at the end, and was rolled back.", txn(run, at)))
+        .collect();
+    remarks.extend(run.without_ssi.as_deref().map(ssi_need));
+    let has_data_cycle = run
+        .graph
+        .findings
+        .iter()
+        .any(|finding| finding.edges.iter().all(|dependency| dependency.change.is_some()));
+    match &run.replay {
+        Replay::Serial { .. } if run.breaks_a_rule() => remarks.push(serial_but_wrong(run)),
+        Replay::Serial { .. } if has_data_cycle => {
+            remarks.push("The graph has an anomaly, yet a serial order gives the same results. The values happen to hide it this time; others may not.".into());
+        }
+        Replay::Serial { .. } if !run.graph.findings.is_empty() => {
+            remarks.push("The run is serializable, but only in an order that contradicts the one in which things happened. It is not strictly serializable.".into());
+        }
+        Replay::Impossible if run.graph.findings.is_empty() && !run.graph.is_partial() => {
+            remarks.push("No serial order fits, though the graph has no cycle. The graph misses a result that changes only through two transactions' writes together, or only in its order. Trust the replay.".into());
+        }
+        _ => {}
+    }
+    let is_serializable_level = trace.ops.iter().all(|op| {
+        op.sent.isolation >= Isolation::Serializable || op.sent.request.command.traits().is_none()
+    });
+    if run.replay == Replay::Impossible
+        && is_serializable_level
+        && trace.ops.iter().any(|op| op.error().is_some_and(|error| error.code == SqlState::UNIQUE))
+    {
+        remarks.push("A unique violation that a savepoint catches is a read that SSI does not track, so the level's promise does not cover it.".into());
+    }
+    remarks
+}
+
+fn ssi_need(without: &Run) -> String {
+    match (without.graph.findings.first(), without.verdict()) {
+        (Some(finding), _) => {
+            let members = finding.edges.iter().map(|dependency| format!("{} -{}->", txn(without, dependency.edge.from), dependency.edge.kind.name())).join(" ");
+            format!("The abort was needed: without SSI, the same schedule commits a {} ({members} {}).", finding.name, txn(without, finding.edges[0].edge.from))
+        }
+        _ if without.replay == Replay::Impossible => "The abort was needed: without SSI, the same schedule is not serializable.".into(),
+        (_, Verdict::Undecided) => "Whether the abort was needed cannot be told: without SSI, the same schedule is undecided.".into(),
+        _ if without.refusals().next().is_some() => format!("Without SSI, the same schedule fails too, with {}.", list(without.refusals().filter_map(Op::error).map(|error| error.code).unique())),
+        _ => "The abort was needless: without SSI, the same schedule is serializable. SSI does not look for a whole cycle, and its locks cover whole tables and pages. An index may help; a retry will.".into(),
+    }
+}
+
+/// A rule broke although isolation did its job.
+fn serial_but_wrong(run: &Run) -> String {
+    let trace = &run.trace;
+    let split = trace.committed().into_iter().sorted().array_combinations().find(|&[check, write]| {
+        let reads = trace.ops_of(check).any(|(_, op)| matches!(op.sent.request.command, Command::Data(traits) if !traits.writes));
+        let writes = trace.ops_of(write).any(|(_, op)| op.traits().writes);
+        trace.transactions[check].session == trace.transactions[write].session && reads && writes
+    });
+    match split {
+        Some([check, write]) => format!(
+            "The run is serializable, and still wrong: {} checks in one transaction and writes in another ({}). No level keeps others out between two transactions; put the check and the write in one.",
+            txn(run, check),
+            txn(run, write)
+        ),
+        None => "The run is serializable, and still wrong: the same statements break the rule one after another too, given the same sequence values. No isolation level can help; the logic must change.".into(),
+    }
+}

@@ -1,0 +1,112 @@
+//! Types: reading their names, finding a common one, and casting to it.
+
+use sqlparser::ast;
+
+use super::{Binder, object_name, unsupported};
+use crate::sql::expr::{Expr, OneRow, Op};
+use crate::sql::value::cast::{self, Coercion};
+use crate::sql::value::{Declared, Modifier, Type, Value};
+use crate::sql::{SqlError, SqlResult, SqlState};
+
+impl Binder<'_> {
+    pub(super) fn declared(&self, data_type: &ast::DataType) -> SqlResult<Declared> {
+        match data_type {
+            ast::DataType::Array(ast::ArrayElemTypeDef::SquareBracket(element, _)) => {
+                match self.declared(element)? {
+                    Declared { ty: Type::Array(_), .. } => Err(unsupported(data_type)),
+                    element => Ok(Declared { ty: Type::array_of(element.ty), ..element }),
+                }
+            }
+            ast::DataType::Custom(name, modifiers) if modifiers.is_empty() => {
+                let name = object_name(name)?;
+                let own = self
+                    .catalog
+                    .enums
+                    .get(&name)
+                    .map(|definition| Type::Enum(definition.clone()).into());
+                own.or_else(|| Declared::built_in(&name))
+                    .ok_or_else(|| SqlError::unsupported(format!("the type {name}")))
+            }
+            // A sequence is named by its text.
+            ast::DataType::Regclass => Ok(Type::Text.into()),
+            _ => Declared::built_in(&data_type.to_string())
+                .ok_or_else(|| SqlError::unsupported(format!("the type {data_type}"))),
+        }
+    }
+
+    /// Builds an expression, and works it out now if its arguments are constants.
+    pub(super) fn folded(&self, expr: Expr) -> SqlResult<Expr> {
+        let is_constant = expr.args.iter().all(|arg| matches!(arg.op, Op::Const(_)))
+            && expr.is_pure()
+            && expr.sources().is_empty();
+        // A failure is left for run time, where a CASE may never reach it.
+        match is_constant.then(|| expr.eval(&mut OneRow::new(&[], self.locale))) {
+            Some(Ok(value)) => Ok(Expr::constant(value, expr.ty)),
+            Some(Err(error)) if expr.args.iter().any(|arg| arg.ty == Type::Unknown) => Err(error),
+            _ => Ok(expr),
+        }
+    }
+
+    pub(super) fn cast(&self, expr: Expr, to: &Declared, coercion: Coercion) -> SqlResult<Expr> {
+        if cast::grade(&expr.ty, &to.ty).is_none_or(|needed| needed > coercion) {
+            return Err(match coercion {
+                Coercion::Explicit => SqlError::new(
+                    SqlState::CANNOT_CAST,
+                    format!("cannot cast type {} to {}", expr.ty, to.ty),
+                ),
+                _ => SqlError::new(
+                    SqlState::TYPE_MISMATCH,
+                    format!("expected a value of type {}, not {}", to.ty, expr.ty),
+                ),
+            });
+        }
+        if to.ty == Type::Any || (to.modifier == Modifier::None && expr.ty == to.ty) {
+            return Ok(expr);
+        }
+        self.folded(Expr::new(Op::Cast(to.modifier, coercion), vec![expr], to.ty.clone()))
+    }
+
+    pub(super) fn implicit(&self, expr: Expr, to: &Type) -> SqlResult<Expr> {
+        if self.integer_truth && *to == Type::Bool && expr.ty.is_integer() {
+            let integer = self.cast(expr, &Type::Int.into(), Coercion::Explicit)?;
+            return self.cast(integer, &Type::Bool.into(), Coercion::Explicit);
+        }
+        self.cast(expr, &to.clone().into(), Coercion::Implicit)
+    }
+
+    /// A literal that nothing has given a type is text.
+    pub(super) fn settled(&self, expr: Expr) -> SqlResult<Expr> {
+        if expr.ty == Type::Unknown { self.implicit(expr, &Type::Text) } else { Ok(expr) }
+    }
+
+    pub(super) fn common_type<'t>(
+        &self,
+        types: impl IntoIterator<Item = &'t Type>,
+    ) -> SqlResult<Type> {
+        let common = types.into_iter().try_fold(Type::Unknown, |so_far, next| {
+            let as_truth = self.integer_truth
+                && [&so_far, next].contains(&&Type::Bool)
+                && (so_far.is_integer() || next.is_integer());
+            so_far.common(next).or(as_truth.then_some(Type::Bool)).ok_or_else(|| {
+                SqlError::new(
+                    SqlState::TYPE_MISMATCH,
+                    format!("types {so_far} and {next} cannot be matched"),
+                )
+            })
+        })?;
+        Ok(if common == Type::Unknown { Type::Text } else { common })
+    }
+
+    pub(super) fn unified(&self, exprs: Vec<Expr>) -> SqlResult<(Vec<Expr>, Type)> {
+        let ty = self.common_type(exprs.iter().map(|expr| &expr.ty))?;
+        Ok((exprs.into_iter().map(|expr| self.implicit(expr, &ty)).collect::<SqlResult<_>>()?, ty))
+    }
+}
+
+pub fn null(ty: Type) -> Expr {
+    Expr::constant(Value::Null, ty)
+}
+
+pub fn literal(text: &str) -> Expr {
+    Expr::constant(Value::text(text), Type::Unknown)
+}

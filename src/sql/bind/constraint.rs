@@ -1,0 +1,250 @@
+//! Declaring indexes, keys, checks and foreign keys, under the names that PostgreSQL would give.
+
+use itertools::Itertools;
+use sqlparser::ast::{self, TableConstraint};
+
+use super::ddl::{Migration, Schema};
+use super::{fold, object_name, refuse, unsupported};
+use crate::sql::catalog::{Check, ForeignKey, Index, TableId};
+use crate::sql::expr::{Expr, Op};
+use crate::sql::{SqlError, SqlResult, SqlState};
+
+impl Schema<'_> {
+    pub(super) fn add_constraint(
+        &mut self,
+        table: TableId,
+        constraint: &TableConstraint,
+    ) -> SqlResult<()> {
+        let immediate = |characteristics: &Option<ast::ConstraintCharacteristics>| {
+            refuse(&[(
+                characteristics.is_some_and(|given| timing(given).0),
+                "deferrable unique constraints",
+            )])
+        };
+        match constraint {
+            TableConstraint::PrimaryKey(key) if key.index_options.is_empty() => {
+                immediate(&key.characteristics)?;
+                if self.catalog.table(table).primary_key().is_some() {
+                    return Err(SqlError::new(
+                        SqlState::BAD_TABLE,
+                        "multiple primary keys are not allowed",
+                    ));
+                }
+                let index = Index {
+                    unique: true,
+                    primary: true,
+                    ..self.index_over(table, &key.columns, &key.include)?
+                };
+                for column in index.referable_columns().ok_or_else(|| unsupported(constraint))? {
+                    self.catalog.table_mut(table).columns[column].not_null = true;
+                }
+                self.add_index(table, index, key.name.as_ref().map(fold), "pkey");
+            }
+            TableConstraint::Unique(key)
+                if key.index_options.is_empty() && key.index_name.is_none() =>
+            {
+                immediate(&key.characteristics)?;
+                let nulls_equal = key.nulls_distinct == ast::NullsDistinctOption::NotDistinct;
+                let index = Index {
+                    unique: true,
+                    nulls_equal,
+                    ..self.index_over(table, &key.columns, &key.include)?
+                };
+                self.add_index(table, index, key.name.as_ref().map(fold), "key");
+            }
+            TableConstraint::Check(check) if check.enforced.is_none() => {
+                let condition = pure(self.binder(table)?.condition(&check.expr)?)?;
+                let columns = &self.catalog.table(table).columns;
+                let reads = |at: &usize| {
+                    condition.any(&|part| matches!(part.op, Op::Column(_, read) if read == *at))
+                };
+                let only_column = (0..columns.len())
+                    .filter(reads)
+                    .exactly_one()
+                    .ok()
+                    .map(|at| columns[at].name.clone());
+                let name = check
+                    .name
+                    .as_ref()
+                    .map_or_else(|| self.free_name(table, only_column.as_slice(), "check"), fold);
+                let checks = &mut self.catalog.table_mut(table).checks;
+                checks.push(Check { name, condition });
+                checks.sort_by(|a, b| a.name.cmp(&b.name));
+            }
+            TableConstraint::ForeignKey(key) => self.add_foreign_key(table, key)?,
+            TableConstraint::Exclude(_) => {
+                return Err(SqlError::unsupported("exclusion constraints (EXCLUDE)"));
+            }
+            other => return Err(unsupported(other)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_constraint(
+        &mut self,
+        table: TableId,
+        name: &str,
+        if_exists: bool,
+    ) -> SqlResult<()> {
+        if !if_exists && !self.has_constraint(table, name) {
+            return Err(SqlError::new(
+                SqlState::UNDEFINED_OBJECT,
+                format!("constraint \"{name}\" does not exist"),
+            ));
+        }
+        self.catalog.table_mut(table).checks.retain(|check| check.name != name);
+        self.catalog.table_mut(table).indexes.retain(|index| index.name != name);
+        self.catalog.foreign_keys.retain(|key| key.child != table || key.name != name);
+        Ok(())
+    }
+
+    fn has_constraint(&self, id: TableId, name: &str) -> bool {
+        let table = self.catalog.table(id);
+        table.checks.iter().any(|check| check.name == name)
+            || table.indexes.iter().any(|index| index.name == name)
+            || self.catalog.foreign_keys.iter().any(|key| key.child == id && key.name == name)
+    }
+
+    pub(super) fn free_name(&self, table: TableId, columns: &[String], suffix: &str) -> String {
+        let base =
+            [&self.catalog.table(table).name].into_iter().chain(columns).join("_") + "_" + suffix;
+        let numbered = (1..).map(|number| format!("{base}{number}"));
+        let is_free =
+            |name: &String| !self.catalog.has_relation(name) && !self.has_constraint(table, name);
+        [base.clone()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
+    }
+
+    pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> SqlResult<()> {
+        if let Some(method) =
+            create.using.as_ref().filter(|method| **method != ast::IndexType::BTree)
+        {
+            return Err(SqlError::unsupported(format!("{method} indexes")));
+        }
+        refuse(&[(
+            !create.with.is_empty()
+                || !create.index_options.is_empty()
+                || !create.alter_options.is_empty(),
+            "index options",
+        )])?;
+        let table = self.catalog.find_table(&object_name(&create.table_name)?)?;
+        let name =
+            create.name.as_ref().map(|name| self.claim(name, create.if_not_exists)).transpose()?;
+        if name == Some(None) {
+            return Ok(());
+        }
+        let condition = self
+            .binder(table)?
+            .conjuncts(create.predicate.as_ref())?
+            .into_iter()
+            .map(pure)
+            .collect::<SqlResult<_>>()?;
+        let (unique, nulls_equal) = (create.unique, create.nulls_distinct == Some(false));
+        let index = Index {
+            unique,
+            nulls_equal,
+            condition,
+            ..self.index_over(table, &create.columns, &create.include)?
+        };
+        self.add_index(table, index, name.flatten(), "idx");
+        self.migrations.push(Migration::Rebuild(table));
+        Ok(())
+    }
+
+    /// An index on these keys. Its name so far is that of the keys alone.
+    fn index_over(
+        &self,
+        table: TableId,
+        keys: &[ast::IndexColumn],
+        included: &[ast::Ident],
+    ) -> SqlResult<Index> {
+        let mut binder = self.binder(table)?;
+        let mut index = Index::default();
+        let mut names = Vec::new();
+        for ast::IndexColumn { column, operator_class } in keys {
+            let is_text_class =
+                |class: &ast::ObjectName| class.to_string().ends_with("_pattern_ops");
+            refuse(&[(!operator_class.as_ref().is_none_or(is_text_class), "operator classes")])?;
+            index.keys.push(pure(binder.expr(&column.expr)?)?);
+            index.descending.push(column.options.sort == Some(ast::OrderBySort::Desc));
+            names.push(super::select::column_name(&column.expr).unwrap_or_else(|| "expr".into()));
+        }
+        index.included = included
+            .iter()
+            .map(|name| self.catalog.table(table).find_column(&fold(name)))
+            .collect::<SqlResult<_>>()?;
+        index.name = names.into_iter().chain(included.iter().map(fold)).join("_");
+        Ok(index)
+    }
+
+    fn add_index(&mut self, table: TableId, mut index: Index, name: Option<String>, suffix: &str) {
+        let keys = (!index.primary).then(|| index.name.clone());
+        index.name = name.unwrap_or_else(|| self.free_name(table, keys.as_slice(), suffix));
+        let table = self.catalog.table_mut(table);
+        table.measured |= table.rows > 0;
+        table.indexes.push(index);
+    }
+
+    fn add_foreign_key(
+        &mut self,
+        child: TableId,
+        key: &ast::ForeignKeyConstraint,
+    ) -> SqlResult<()> {
+        let is_simple =
+            matches!(key.match_kind, None | Some(ast::ConstraintReferenceMatchKind::Simple))
+                || key.columns.len() == 1;
+        refuse(&[(!is_simple, "MATCH FULL on several columns")])?;
+        let parent = self.catalog.find_table(&object_name(&key.foreign_table)?)?;
+        let columns = |table, names: &[ast::Ident]| {
+            names
+                .iter()
+                .map(|name| self.catalog.table(table).find_column(&fold(name)))
+                .collect::<SqlResult<Vec<_>>>()
+        };
+        let child_columns = columns(child, &key.columns)?;
+        let parent_columns = match &key.referred_columns[..] {
+            [] => self.catalog.table(parent).primary_key().unwrap_or_default(),
+            names => columns(parent, names)?,
+        };
+        let mut unique_keys =
+            self.catalog.table(parent).indexes.iter().filter_map(Index::referable_columns);
+        if child_columns.len() != parent_columns.len()
+            || !unique_keys.any(|key| key.iter().sorted().eq(parent_columns.iter().sorted()))
+        {
+            let message = format!(
+                "there is no unique constraint matching given keys for referenced table {}",
+                key.foreign_table
+            );
+            return Err(SqlError::new(SqlState::BAD_FOREIGN_KEY, message));
+        }
+        let name = key.name.as_ref().map_or_else(
+            || self.free_name(child, &key.columns.iter().map(fold).collect_vec(), "fkey"),
+            fold,
+        );
+        let (deferrable, initially_deferred) = key.characteristics.map(timing).unwrap_or_default();
+        let [on_delete, on_update] = [key.on_delete, key.on_update]
+            .map(|action| action.unwrap_or(ast::ReferentialAction::NoAction));
+        self.catalog.foreign_keys.push(ForeignKey {
+            name,
+            child,
+            child_columns,
+            parent,
+            parent_columns,
+            on_delete,
+            on_update,
+            deferrable,
+            initially_deferred,
+        });
+        Ok(())
+    }
+}
+
+/// Whether a constraint is deferrable, and whether it starts deferred.
+fn timing(characteristics: ast::ConstraintCharacteristics) -> (bool, bool) {
+    let deferred = characteristics.initially == Some(ast::DeferrableInitial::Deferred);
+    (characteristics.deferrable.unwrap_or(deferred), deferred)
+}
+
+fn pure(expr: Expr) -> SqlResult<Expr> {
+    refuse(&[(!expr.is_pure(), "a subquery, a sequence or the clock in a constraint or an index")])
+        .map(|()| expr)
+}

@@ -1,0 +1,307 @@
+//! Binding FROM and WHERE into a block. Plain subqueries, views and EXISTS tests are merged into
+//! it, as PostgreSQL merges them, so that indexes and row locks reach the tables inside.
+
+use sqlparser::ast::{self, Expr as Ast, JoinConstraint, JoinOperator, TableFactor};
+
+use super::expr::chain;
+use super::query::Draft;
+use super::scope::{self, Columns, Named};
+use super::{Binder, object_name, refuse, sources_of, unsupported};
+use crate::sql::expr::{Comparison, Expr, Op, Sources};
+use crate::sql::plan::block::{Block, Relation};
+use crate::sql::plan::{Body, Estimate, JoinKind, TableLock};
+use crate::sql::value::{Type, Value};
+use crate::sql::{SqlError, SqlResult};
+
+impl Binder<'_> {
+    pub(super) fn add_from(
+        &mut self,
+        block: &mut Block,
+        from: &[ast::TableWithJoins],
+    ) -> SqlResult<()> {
+        for joined in from {
+            let next = self.joined(joined, false)?;
+            block.join(JoinKind::Inner, next, Vec::new());
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_where(
+        &mut self,
+        block: &mut Block,
+        selection: Option<&Ast>,
+    ) -> SqlResult<()> {
+        for condition in selection.into_iter().flat_map(|all| chain(all, &ast::BinaryOperator::And))
+        {
+            let (subject, query, kind) = match condition {
+                Ast::Exists { subquery, negated } => {
+                    (None, subquery, if *negated { JoinKind::Anti } else { JoinKind::Semi })
+                }
+                Ast::In {
+                    expr,
+                    target: ast::InTarget::Subquery(query),
+                    negated: false,
+                    global: false,
+                } => (Some(expr), query, JoinKind::Semi),
+                other => {
+                    block.conditions.extend(self.condition(other)?.conjuncts());
+                    continue;
+                }
+            };
+            let subject = subject.map(|subject| self.row(subject)).transpose()?;
+            let mut draft = self.draft(query)?;
+            // `LIMIT 1` changes nothing in an EXISTS, and ORMs add it.
+            draft.select.limit.take_if(|limit| {
+                subject.is_none() && matches!(limit.op, Op::Const(Value::Int(1..)))
+            });
+            let (inner, columns) = self.merge(draft, false)?;
+            let test = subject.map(|subject| {
+                self.compare_rows(
+                    Comparison::Equal,
+                    subject,
+                    columns.into_iter().map(|(_, column)| column).collect(),
+                )
+            });
+            block.join(kind, inner, test.transpose()?.map_or(Vec::new(), Expr::conjuncts));
+        }
+        Ok(())
+    }
+
+    fn joined(&mut self, joined: &ast::TableWithJoins, nullable: bool) -> SqlResult<Block> {
+        let is_right = |join: &ast::Join| {
+            matches!(join.join_operator, JoinOperator::Right(_) | JoinOperator::RightOuter(_))
+        };
+        let nullable = nullable || joined.joins.iter().any(is_right);
+        let start = self.scope().columns.len();
+        let mut block = self.factor(&joined.relation, nullable)?;
+        for join in &joined.joins {
+            let (kind, constraint) = match &join.join_operator {
+                JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
+                    (JoinKind::Inner, on)
+                }
+                JoinOperator::Left(on)
+                | JoinOperator::LeftOuter(on)
+                | JoinOperator::Right(on)
+                | JoinOperator::RightOuter(on) => (JoinKind::Left, on),
+                _ => return Err(unsupported(join)),
+            };
+            let middle = self.scope().columns.len();
+            let mut other = self.factor(&join.relation, nullable || kind == JoinKind::Left)?;
+            let on = match constraint {
+                JoinConstraint::On(condition) => self.conjuncts(Some(condition))?,
+                JoinConstraint::Using(names) => {
+                    let names = names.iter().map(object_name).collect::<SqlResult<Vec<_>>>()?;
+                    self.using(&names, start, middle, is_right(join))?
+                }
+                JoinConstraint::None
+                    if matches!(join.join_operator, JoinOperator::CrossJoin(_)) =>
+                {
+                    Vec::new()
+                }
+                _ => return Err(unsupported(join)),
+            };
+            if is_right(join) {
+                std::mem::swap(&mut block, &mut other);
+            }
+            block.join(kind, other, on);
+        }
+        Ok(block)
+    }
+
+    /// Equates the named columns of the two sides, and shows each pair once, at the front.
+    fn using(
+        &mut self,
+        names: &[String],
+        start: usize,
+        middle: usize,
+        prefer_right: bool,
+    ) -> SqlResult<Vec<Expr>> {
+        let right = self.scope().columns.split_off(middle);
+        let left = self.scope().columns.split_off(start);
+        let pick = |side: &Columns| {
+            names
+                .iter()
+                .map(|name| scope::find(side, name)?.ok_or_else(|| scope::undefined_column(name)))
+                .collect::<SqlResult<Vec<_>>>()
+        };
+        let (left_keys, right_keys) = (pick(&left)?, pick(&right)?);
+        let merged = names.iter().cloned().zip(if prefer_right {
+            right_keys.clone()
+        } else {
+            left_keys.clone()
+        });
+        self.scope().columns.extend(
+            merged.chain(left.into_iter().chain(right).filter(|(name, _)| !names.contains(name))),
+        );
+        self.pairwise(&Op::Compare(Comparison::Equal), left_keys, right_keys)
+    }
+
+    fn factor(&mut self, factor: &TableFactor, nullable: bool) -> SqlResult<Block> {
+        let ((block, named), alias) = match factor {
+            TableFactor::NestedJoin { table_with_joins, alias: None } => {
+                return self.joined(table_with_joins, nullable);
+            }
+            TableFactor::Derived { lateral, subquery, alias, sample: None } => {
+                let draft = self.as_seen_from(
+                    self.scopes.len() - usize::from(!lateral),
+                    self.ctes.len(),
+                    subquery,
+                )?;
+                (self.subquery_in_from(draft, String::new(), nullable)?, alias)
+            }
+            TableFactor::Function { name, args, alias, with_ordinality: false, .. }
+            | TableFactor::Table {
+                name,
+                args: Some(ast::TableFunctionArgs { args, settings: None }),
+                alias,
+                with_ordinality: false,
+                ..
+            } => {
+                let args = self.argument_list(args)?;
+                (self.row_function(&object_name(name)?, args, alias.as_ref())?, alias)
+            }
+            TableFactor::UNNEST {
+                alias,
+                array_exprs,
+                with_offset: false,
+                with_ordinality: false,
+                ..
+            } => {
+                let args = self.exprs(array_exprs)?;
+                (self.row_function("unnest", args, alias.as_ref())?, alias)
+            }
+            _ => {
+                let (name, alias) = plain_table(factor)?;
+                (self.named_relation(name, nullable)?, alias)
+            }
+        };
+        self.scope().add(named.aliased(alias.as_ref())?)?;
+        Ok(block)
+    }
+
+    fn named_relation(
+        &mut self,
+        written: &ast::ObjectName,
+        nullable: bool,
+    ) -> SqlResult<(Block, Named)> {
+        let name = object_name(written)?;
+        if written.0.len() == 1
+            && let Some(cte) = self.cte_reference(&name, nullable)?
+        {
+            return Ok(cte);
+        }
+        if let Some(view) = self.catalog.views.get(&name) {
+            let draft =
+                Draft { names: view.columns.clone(), ..self.as_seen_from(0, 0, &view.query)? };
+            return self.subquery_in_from(draft, name, nullable);
+        }
+        let table = self.catalog.find_table(&name)?;
+        let source = self.new_source(Some(table))?;
+        self.lock_table(table, TableLock::AccessShare);
+        Ok((
+            Block::of(Relation::Table { source, table, intent: None }),
+            Named::table(self.catalog.table(table), source),
+        ))
+    }
+
+    fn subquery_in_from(
+        &mut self,
+        draft: Draft,
+        name: String,
+        nullable: bool,
+    ) -> SqlResult<(Block, Named)> {
+        let (block, columns) = self.merge(draft, nullable)?;
+        let visible =
+            block.items.iter().filter(|item| matches!(item.kind, JoinKind::Inner | JoinKind::Left));
+        let lockable = visible.map(|item| item.relation.sources()).collect();
+        Ok((block, Named { name, columns, lockable }))
+    }
+
+    /// Makes a subquery part of the query around it. On the nullable side of an outer join that
+    /// is safe only for plain columns: a constant would not turn NULL.
+    pub(super) fn merge(&mut self, draft: Draft, nullable: bool) -> SqlResult<(Block, Columns)> {
+        let own = draft.select.from.sources();
+        let turns_null =
+            |expr: &Expr| matches!(expr.op, Op::Column(source, _) if own.contains(source));
+        if !draft.is_plain()
+            || own.is_empty()
+            || (nullable && !draft.select.output.iter().all(turns_null))
+        {
+            let query = self.finish(draft)?;
+            return self.derived(query, false);
+        }
+        let output = draft
+            .select
+            .output
+            .into_iter()
+            .map(|expr| self.settled(expr))
+            .collect::<SqlResult<Vec<_>>>()?;
+        Ok((draft.select.from, draft.names.into_iter().zip(output).collect()))
+    }
+
+    pub(super) fn row_function(
+        &mut self,
+        name: &str,
+        mut args: Vec<Expr>,
+        alias: Option<&ast::TableAlias>,
+    ) -> SqlResult<(Block, Named)> {
+        let outer = sources_of(&args);
+        let (body, ty, rows) = match (name, args.len(), args.first().map(|arg| arg.ty.clone())) {
+            ("unnest", 1, Some(Type::Array(element))) => {
+                (Body::Unnest(args.remove(0)), (*element).clone(), 10.0)
+            }
+            ("generate_series", 2 | 3, _) => {
+                let mut ty = self.common_type(args[..2].iter().map(|arg| &arg.ty))?;
+                if ty == Type::Date {
+                    ty = Type::Instant;
+                }
+                refuse(&[(
+                    !ty.is_number() && !matches!(ty, Type::Timestamp | Type::Instant),
+                    "generate_series over this type",
+                )])?;
+                args.resize(3, Expr::constant(Value::Int(1), Type::SmallInt));
+                let rows = match (&args[0].op, &args[1].op) {
+                    (Op::Const(Value::Int(from)), Op::Const(Value::Int(to))) => {
+                        (*to as f64 - *from as f64 + 1.0).max(1.0)
+                    }
+                    _ => 1000.0,
+                };
+                let types = [&ty, &ty, if ty.is_number() { &ty } else { &Type::Interval }];
+                let args = args
+                    .into_iter()
+                    .zip(types)
+                    .map(|(arg, ty)| self.implicit(arg, ty))
+                    .collect::<SqlResult<_>>()?;
+                (Body::Series(args), ty, rows)
+            }
+            _ => return Err(SqlError::unsupported(format!("{name}() as a source of rows"))),
+        };
+        let column = alias.map_or_else(|| name.to_owned(), |alias| super::fold(&alias.name));
+        let query = self.add_query(body, vec![(column, ty)], outer, Estimate::of_rows(rows));
+        let (block, columns) = self.derived(query, false)?;
+        Ok((block, Named { name: name.to_owned(), columns, lockable: Sources::default() }))
+    }
+}
+
+pub(super) fn plain_table(
+    factor: &TableFactor,
+) -> SqlResult<(&ast::ObjectName, &Option<ast::TableAlias>)> {
+    match factor {
+        TableFactor::Table {
+            name,
+            alias,
+            args: None,
+            with_hints,
+            version: None,
+            with_ordinality: false,
+            partitions,
+            json_path: None,
+            sample: None,
+            index_directives,
+            inheritance: _,
+        } if with_hints.is_empty() && partitions.is_empty() && index_directives.is_empty() => {
+            Ok((name, alias))
+        }
+        other => Err(unsupported(other)),
+    }
+}

@@ -1,0 +1,195 @@
+//! What the schema declares: tables, indexes, foreign keys, sequences, views and enums.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sqlparser::ast;
+
+use super::expr::{Expr, Op};
+use super::value::{Declared, EnumType};
+use super::{SqlError, SqlResult, SqlState};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableId(pub usize);
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// By id. A dropped table keeps its place, so that ids stay put.
+    pub tables: Vec<Arc<Table>>,
+    pub foreign_keys: Vec<ForeignKey>,
+    pub sequences: Vec<Sequence>,
+    pub views: BTreeMap<String, Arc<View>>,
+    pub enums: BTreeMap<String, Arc<EnumType>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub name: String,
+    pub dropped: bool,
+    pub columns: Vec<Column>,
+    pub checks: Vec<Check>,
+    pub indexes: Vec<Index>,
+    /// Whether ANALYZE, or an index built over rows, has told the planner the table's real size.
+    pub measured: bool,
+    /// How many rows the setup left.
+    pub rows: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub declared: Declared,
+    pub not_null: bool,
+    pub default: Option<Expr>,
+    pub generation: Generation,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Generation {
+    Never,
+    /// `GENERATED ALWAYS AS IDENTITY`: only its default may fill it.
+    Identity,
+    Stored(Expr),
+}
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: String,
+    pub condition: Expr,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Index {
+    pub name: String,
+    pub keys: Vec<Expr>,
+    /// For each key, whether it is stored in descending order.
+    pub descending: Vec<bool>,
+    pub included: Vec<usize>,
+    /// What a row must satisfy to be in a partial index.
+    pub condition: Vec<Expr>,
+    pub unique: bool,
+    pub primary: bool,
+    pub nulls_equal: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ForeignKey {
+    pub name: String,
+    pub child: TableId,
+    pub child_columns: Vec<usize>,
+    pub parent: TableId,
+    pub parent_columns: Vec<usize>,
+    pub on_delete: ast::ReferentialAction,
+    pub on_update: ast::ReferentialAction,
+    pub deferrable: bool,
+    pub initially_deferred: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sequence {
+    /// Empty once dropped.
+    pub name: String,
+    pub start: i64,
+    pub step: i64,
+    pub range: std::ops::RangeInclusive<i64>,
+    pub owner: Option<(TableId, usize)>,
+}
+
+#[derive(Debug)]
+pub struct View {
+    pub columns: Vec<String>,
+    pub query: ast::Query,
+    pub reads: Vec<TableId>,
+}
+
+impl Catalog {
+    pub fn table(&self, id: TableId) -> &Table {
+        &self.tables[id.0]
+    }
+
+    pub fn table_mut(&mut self, id: TableId) -> &mut Table {
+        Arc::make_mut(&mut self.tables[id.0])
+    }
+
+    pub fn live_tables(&self) -> impl Iterator<Item = (TableId, &Table)> {
+        self.tables
+            .iter()
+            .enumerate()
+            .filter(|(_, table)| !table.dropped)
+            .map(|(at, table)| (TableId(at), &**table))
+    }
+
+    pub fn find_table(&self, name: &str) -> SqlResult<TableId> {
+        match self.live_tables().find(|(_, table)| table.name == name) {
+            Some((id, _)) => Ok(id),
+            None if self.views.contains_key(name) => {
+                Err(SqlError::unsupported(format!("this use of the view \"{name}\"")))
+            }
+            None if name.starts_with("pg_") => {
+                Err(SqlError::unsupported(format!("the system catalog {name}")))
+            }
+            None => Err(undefined_relation(name)),
+        }
+    }
+
+    pub fn find_sequence(&self, name: &str) -> SqlResult<usize> {
+        self.sequences
+            .iter()
+            .position(|sequence| sequence.name == name)
+            .ok_or_else(|| undefined_relation(name))
+    }
+
+    /// Tables, views, sequences and indexes share one set of names.
+    pub fn has_relation(&self, name: &str) -> bool {
+        self.views.contains_key(name)
+            || self.find_sequence(name).is_ok()
+            || self.live_tables().any(|(_, table)| {
+                table.name == name || table.indexes.iter().any(|index| index.name == name)
+            })
+    }
+}
+
+pub fn undefined_relation(name: &str) -> SqlError {
+    SqlError::new(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist"))
+}
+
+impl Table {
+    pub fn find_column(&self, name: &str) -> SqlResult<usize> {
+        self.columns.iter().position(|column| column.name == name).ok_or_else(|| {
+            let message = format!("column \"{name}\" of relation \"{}\" does not exist", self.name);
+            SqlError::new(SqlState::UNDEFINED_COLUMN, message)
+        })
+    }
+
+    pub fn primary_key(&self) -> Option<Vec<usize>> {
+        self.indexes.iter().find(|index| index.primary)?.referable_columns()
+    }
+
+    /// Whether a foreign key could point at this column. Changing one takes the strongest row lock.
+    pub fn is_key_column(&self, column: usize) -> bool {
+        let is_column = |key: &Expr| matches!(key.op, Op::Column(_, at) if at == column);
+        self.indexes
+            .iter()
+            .any(|index| index.keys.iter().any(is_column) && index.referable_columns().is_some())
+    }
+
+    pub fn is_indexed(&self, column: usize) -> bool {
+        let reads =
+            |expr: &Expr| expr.any(&|part| matches!(part.op, Op::Column(_, at) if at == column));
+        let covers = |index: &Index| {
+            index.included.contains(&column) || index.keys.iter().chain(&index.condition).any(reads)
+        };
+        self.indexes.iter().any(covers)
+    }
+}
+
+impl Index {
+    /// Its columns, if it is unique over plain columns and all rows.
+    pub fn referable_columns(&self) -> Option<Vec<usize>> {
+        let plain = |key: &Expr| match key.op {
+            Op::Column(_, at) => Some(at),
+            _ => None,
+        };
+        (self.unique && self.condition.is_empty()).then(|| self.keys.iter().map(plain).collect())?
+    }
+}

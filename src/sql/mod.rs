@@ -1,0 +1,16 @@
+//! SQL as text, as values and as plans. Nothing here knows of transactions running at once.
+//!
+//! Every engine uses [`token`], [`command`] and [`SqlError`]. The rest turns PostgreSQL's dialect
+//! into a [`plan::Plan`] for the built-in engine, and evaluates a scenario's guards.
+
+pub mod bind;
+pub mod catalog;
+pub mod command;
+mod error;
+pub mod expr;
+pub mod parse;
+pub mod plan;
+pub mod token;
+pub mod value;
+
+pub use error::{Cause, SqlError, SqlResult, SqlState};

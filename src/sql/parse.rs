@@ -1,0 +1,154 @@
+//! Parsing with `sqlparser`, and the few PostgreSQL forms that it must be helped over.
+
+use sqlparser::ast;
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Location, Span, TokenWithSpan, Word};
+
+use super::token::{self, Kind, Token};
+use super::{SqlError, SqlResult};
+
+pub const MAX_NESTING: usize = 200;
+
+/// The quote that marks a name made up by a bridge. No PostgreSQL name can carry it.
+pub const BRIDGE_QUOTE: char = '[';
+
+pub fn statement(sql: &str) -> SqlResult<ast::Statement> {
+    parse(sql, |parser| parser.parse_statement())
+}
+
+pub fn expression(sql: &str) -> SqlResult<ast::Expr> {
+    parse(sql, |parser| parser.parse_expr())
+}
+
+fn parse<T>(sql: &str, rule: fn(&mut Parser) -> Result<T, ParserError>) -> SqlResult<T> {
+    let lexed = token::lex(sql).map_err(|error| SqlError::syntax(error.message))?;
+    let tokens = bridge_lock_clauses(bridge_conflict_target(lexed.tokens, sql));
+    // The parser hands a location back only inside its message; the column carries our offset.
+    let located = tokens.into_iter().map(|Token { kind, span }| {
+        let at = Location::new(1, span.start as u64 + 1);
+        TokenWithSpan::new(kind, Span::new(at, at))
+    });
+    let mut parser = Parser::new(&PostgreSqlDialect {})
+        .with_recursion_limit(MAX_NESTING)
+        .with_tokens_with_locations(located.collect());
+    let parsed = rule(&mut parser).and_then(|parsed| match parser.peek_token() {
+        end if end.token == Kind::EOF => Ok(parsed),
+        extra => parser.expected("the end of the statement", extra),
+    });
+    parsed.map_err(|error| match error {
+        ParserError::RecursionLimitExceeded => {
+            SqlError::limit(format!("{MAX_NESTING} levels of nesting"))
+        }
+        ParserError::ParserError(message) | ParserError::TokenizerError(message) => {
+            let (message, column) =
+                message.split_once(" at Line: 1, Column: ").unwrap_or((&message, ""));
+            let before =
+                column.parse::<usize>().ok().and_then(|column| sql.get(..column.checked_sub(1)?));
+            SqlError {
+                position: before.map(|before| before.chars().count()),
+                ..SqlError::syntax(format!(
+                    "syntax error: {}",
+                    message.replacen("Expected:", "expected", 1).replacen("found:", "found", 1)
+                ))
+            }
+        }
+    })
+}
+
+fn made_up(value: String, like: &Token) -> Token {
+    let keyword = sqlparser::keywords::Keyword::NoKeyword;
+    Token {
+        kind: Kind::Word(Word { value, quote_style: Some(BRIDGE_QUOTE), keyword }),
+        span: like.span.clone(),
+    }
+}
+
+/// The parser takes only column names in `ON CONFLICT (...)`, so each expression there travels
+/// as a made-up name that holds its text.
+fn bridge_conflict_target(mut tokens: Vec<Token>, sql: &str) -> Vec<Token> {
+    let mut at = 0;
+    while at + 3 < tokens.len() {
+        let opens = token::starts_with(&tokens[at..], &["on", "conflict"])
+            && tokens[at + 2].kind == Kind::LParen;
+        at += if opens { 3 } else { 1 };
+        while opens && at < tokens.len() {
+            let end = at + level_until(&tokens[at..], |rest| rest[0].kind == Kind::Comma);
+            if end > at + 1 {
+                let name = made_up(sql[token::span_of(&tokens[at..end])].to_owned(), &tokens[at]);
+                tokens.splice(at..end, [name]);
+            }
+            at += 2;
+            if tokens.get(at - 1).is_none_or(|next| next.kind != Kind::Comma) {
+                break;
+            }
+        }
+    }
+    tokens
+}
+
+/// The parser knows two of the four lock modes, one table after `OF`, and no `LIMIT` after the
+/// clause. So each clause becomes `FOR UPDATE OF [mode].table`, once per table, at its query's end.
+fn bridge_lock_clauses(mut tokens: Vec<Token>) -> Vec<Token> {
+    const MODES: [&[&str]; 4] =
+        [&["update"], &["share"], &["no", "key", "update"], &["key", "share"]];
+    for start in (0..tokens.len()).rev() {
+        if !tokens[start].is("for") {
+            continue;
+        }
+        let Some(mode) = MODES.iter().find(|mode| token::starts_with(&tokens[start + 1..], mode))
+        else {
+            continue;
+        };
+        let mut end = start + 1 + mode.len();
+        let mut tables = Vec::new();
+        while end + 1 < tokens.len()
+            && if tables.is_empty() {
+                tokens[end].is("of")
+            } else {
+                tokens[end].kind == Kind::Comma
+            }
+        {
+            tables.push(Some(tokens[end + 1].clone()));
+            end += 2;
+        }
+        if tables.is_empty() {
+            tables.push(None);
+        }
+        let policies: [&[&str]; 2] = [&["nowait"], &["skip", "locked"]];
+        let policy_words = policies
+            .iter()
+            .find(|words| token::starts_with(&tokens[end..], words))
+            .map_or(0, |words| words.len());
+        let policy = tokens[end..end + policy_words].to_vec();
+        let first = tokens[start].clone();
+        let like_first = |kind| Token { kind, span: first.span.clone() };
+        let mut clauses = Vec::new();
+        for table in tables {
+            clauses
+                .extend(["FOR", "UPDATE", "OF"].map(|word| like_first(Kind::make_keyword(word))));
+            clauses.push(made_up(mode.join(" "), &first));
+            clauses.extend(table.into_iter().flat_map(|table| [like_first(Kind::Period), table]));
+            clauses.extend(policy.iter().cloned());
+        }
+        tokens.drain(start..end + policy_words);
+        let has_limit = tokens
+            .get(start)
+            .is_some_and(|next| ["limit", "offset", "fetch"].iter().any(|word| next.is(word)));
+        let ends_query =
+            |rest: &[Token]| ["on", "returning", "for"].iter().any(|word| rest[0].is(word));
+        let place = start + if has_limit { level_until(&tokens[start..], ends_query) } else { 0 };
+        tokens.splice(place..place, clauses);
+    }
+    tokens
+}
+
+/// How many tokens come before `stop` holds at this depth, or the enclosing parenthesis closes.
+fn level_until(tokens: &[Token], stop: impl Fn(&[Token]) -> bool) -> usize {
+    let mut depth = 0;
+    let ends = |&at: &usize| {
+        depth += tokens[at].nesting();
+        depth < 0 || (depth == 0 && stop(&tokens[at..]))
+    };
+    (0..tokens.len()).find(ends).unwrap_or(tokens.len())
+}

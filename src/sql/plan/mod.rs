@@ -1,0 +1,297 @@
+//! A statement, ready to run: which rows to fetch, by which path, and what to do with them.
+//!
+//! The path matters to more than speed. SSI locks what a scan touches, so a sequential scan can
+//! abort a transaction that an index scan would let through. The planner therefore follows
+//! PostgreSQL's cost model, and picks the plan that a server would pick for freshly made tables.
+
+mod access;
+pub mod block;
+mod estimate;
+mod join;
+
+use super::catalog::TableId;
+use super::expr::aggregate::Aggregate;
+use super::expr::{Comparison, Expr, QueryId, Source, Sources};
+use super::value::Type;
+pub use estimate::{Estimate, rows_per_page};
+pub use join::Planner;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub queries: Vec<Query>,
+    pub root: QueryId,
+    /// Data-modifying CTEs, which run whether or not anything reads them.
+    pub side_effects: Vec<QueryId>,
+    pub source_count: usize,
+    pub table_locks: Vec<(TableId, TableLock)>,
+    /// Whether it writes or locks rows, which a read-only transaction may not.
+    pub writes: bool,
+}
+
+#[derive(Debug)]
+pub struct Query {
+    pub body: Body,
+    pub columns: Vec<(String, Type)>,
+    /// The rows of enclosing queries that it reads. With none, one run serves the whole statement.
+    pub outer: Sources,
+    pub estimate: Estimate,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    Select(Select),
+    Values(Vec<Vec<Expr>>),
+    /// `generate_series(start, stop, step)`
+    Series(Vec<Expr>),
+    Unnest(Expr),
+    Combine {
+        how: Combination,
+        all: bool,
+        left: QueryId,
+        right: QueryId,
+    },
+    /// `step` runs over the newest rows, which it finds under `working`, until it adds none.
+    Recursive {
+        seed: QueryId,
+        step: QueryId,
+        all: bool,
+        working: Source,
+    },
+    Working(Source),
+    Write(Write),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combination {
+    Union,
+    Intersect,
+    Except,
+}
+
+/// A SELECT, generic over its FROM clause: a [`block::Block`] before planning and a [`Node`] after.
+/// The fields are in the order in which they apply.
+#[derive(Debug, Default)]
+pub struct Select<From = Node> {
+    pub from: From,
+    pub sources: Sources,
+    pub grouping: Option<Grouping>,
+    pub order: Vec<SortKey>,
+    pub distinct: Option<Vec<Expr>>,
+    pub locks: Vec<RowMark>,
+    pub offset: Option<Expr>,
+    pub limit: Option<Expr>,
+    pub output: Vec<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Grouping {
+    pub keys: Vec<Expr>,
+    /// Their values make up the row of `source`.
+    pub calls: Vec<AggregateCall>,
+    pub source: Source,
+    pub having: Vec<Expr>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct AggregateCall {
+    pub function: Aggregate,
+    pub args: Vec<Expr>,
+    pub distinct: bool,
+    pub filter: Vec<Expr>,
+    pub order: Vec<SortKey>,
+    pub ty: Type,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SortKey {
+    pub expr: Expr,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+/// `FOR UPDATE` and its kin, for one table of the query.
+#[derive(Clone, Copy, Debug)]
+pub struct RowMark {
+    pub source: Source,
+    pub table: TableId,
+    pub mode: RowLock,
+    pub if_locked: IfLocked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RowLock {
+    KeyShare,
+    Share,
+    NoKeyUpdate,
+    Update,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum IfLocked {
+    Wait,
+    Skip,
+    Fail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TableLock {
+    AccessShare,
+    RowShare,
+    RowExclusive,
+    ShareUpdateExclusive,
+    Share,
+    ShareRowExclusive,
+    Exclusive,
+    AccessExclusive,
+}
+
+/// A way to produce combinations of rows, one row for each source.
+#[derive(Clone, Debug, Default)]
+pub enum Node {
+    /// The single empty combination of a query without FROM.
+    #[default]
+    One,
+    Scan(Scan),
+    Derived {
+        source: Source,
+        query: QueryId,
+        shared: bool,
+    },
+    Filter(Box<Node>, Vec<Expr>),
+    /// Keeps one combination for each value of the keys.
+    Unique(Box<Node>, Vec<Expr>),
+    Join(Box<Join>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Scan {
+    pub source: Source,
+    pub table: TableId,
+    pub access: Access,
+    /// Every condition on the table, including those that the index already applies.
+    pub filter: Vec<Expr>,
+    /// The lock that the statement will take on the rows it keeps.
+    pub intent: Option<(RowLock, IfLocked)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Access {
+    Sequential,
+    /// Rows come in key order.
+    Index {
+        probe: Probe,
+        backward: bool,
+    },
+    /// What any of the probes finds, in table order.
+    Bitmap(Vec<Probe>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub index: usize,
+    pub tests: Vec<KeyTest>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KeyTest {
+    pub key: usize,
+    pub test: Test,
+    pub operand: Expr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Test {
+    Compare(Comparison),
+    /// The operand is an array.
+    In,
+    IsNull,
+}
+
+#[derive(Clone, Debug)]
+pub struct Join {
+    pub outer: Node,
+    pub inner: Node,
+    pub inner_sources: Sources,
+    pub kind: JoinKind,
+    pub condition: Vec<Expr>,
+    /// For a hash join, the outer and inner side of each equality: the inner rows are fetched
+    /// once and looked up by these. Otherwise they are fetched anew for each outer row.
+    pub hash_keys: Option<(Vec<Expr>, Vec<Expr>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    /// EXISTS and IN
+    Semi,
+    /// NOT EXISTS
+    Anti,
+}
+
+#[derive(Debug)]
+pub struct Write {
+    pub table: TableId,
+    /// The table's row as expressions see it: the old one in SET, the new one in RETURNING.
+    pub target: Source,
+    pub action: Action,
+    pub returning: Vec<Expr>,
+}
+
+pub type Assignments = Vec<(usize, Expr)>;
+
+#[derive(Debug)]
+pub enum Action {
+    /// `values` has an expression for every column, over the row of `input` in `source`.
+    Insert {
+        input: QueryId,
+        source: Source,
+        values: Vec<Expr>,
+        on_conflict: Option<OnConflict>,
+    },
+    Update {
+        from: Node,
+        set: Assignments,
+    },
+    Delete {
+        from: Node,
+    },
+}
+
+#[derive(Debug)]
+pub struct OnConflict {
+    /// The unique indexes whose conflicts it handles.
+    pub arbiters: Vec<usize>,
+    pub update: Option<ConflictUpdate>,
+}
+
+#[derive(Debug)]
+pub struct ConflictUpdate {
+    pub excluded: Source,
+    pub set: Assignments,
+    pub condition: Vec<Expr>,
+}
+
+impl<From> Select<From> {
+    /// Every expression outside the FROM clause.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let grouping = self.grouping.iter().flat_map(|grouping| {
+            let calls = grouping.calls.iter().flat_map(AggregateCall::expressions);
+            grouping.keys.iter().chain(&grouping.having).chain(calls)
+        });
+        let order = self.order.iter().map(|key| &key.expr);
+        self.output
+            .iter()
+            .chain(grouping)
+            .chain(order)
+            .chain(self.distinct.iter().flatten())
+            .chain(&self.offset)
+            .chain(&self.limit)
+    }
+}
+
+impl AggregateCall {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.args.iter().chain(&self.filter).chain(self.order.iter().map(|key| &key.expr))
+    }
+}

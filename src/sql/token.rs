@@ -1,0 +1,167 @@
+//! SQL text as tokens that remember their bytes, and scripts as statements.
+
+use std::ops::Range;
+
+use sqlparser::dialect::PostgreSqlDialect;
+pub use sqlparser::tokenizer::Token as Kind;
+use sqlparser::tokenizer::{Location, Tokenizer, Whitespace};
+
+#[derive(Clone, Debug)]
+pub struct Token {
+    pub kind: Kind,
+    pub span: Range<usize>,
+}
+
+impl Token {
+    /// The text of an unquoted word.
+    pub fn word(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Word(word) if word.quote_style.is_none() => Some(&word.value),
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, keyword: &str) -> bool {
+        self.word().is_some_and(|word| word.eq_ignore_ascii_case(keyword))
+    }
+
+    /// The name that this token stands for: folded to lower case unless it is quoted.
+    pub fn name(&self) -> Option<String> {
+        match &self.kind {
+            Kind::Word(word) if word.quote_style.is_some() => Some(word.value.clone()),
+            Kind::Word(word) => Some(word.value.to_ascii_lowercase()),
+            _ => None,
+        }
+    }
+
+    /// How this token changes the depth of parentheses.
+    pub fn nesting(&self) -> i32 {
+        match self.kind {
+            Kind::LParen => 1,
+            Kind::RParen => -1,
+            _ => 0,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Comment {
+    pub text: String,
+    pub span: Range<usize>,
+}
+
+#[derive(Debug, Default)]
+pub struct Lexed {
+    pub tokens: Vec<Token>,
+    pub comments: Vec<Comment>,
+}
+
+#[derive(Debug)]
+pub struct LexError {
+    pub message: String,
+    pub offset: usize,
+}
+
+pub fn lex(text: &str) -> Result<Lexed, LexError> {
+    let mut cursor = Cursor::new(text);
+    let found =
+        Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().map_err(|error| {
+            LexError { offset: cursor.seek(error.location), message: error.message }
+        })?;
+    let mut lexed = Lexed::default();
+    for token in found {
+        let span = cursor.seek(token.span.start)..cursor.seek(token.span.end);
+        match token.token {
+            Kind::Whitespace(
+                Whitespace::SingleLineComment { comment: text, .. }
+                | Whitespace::MultiLineComment(text),
+            ) => lexed.comments.push(Comment { text: text.trim().to_owned(), span }),
+            Kind::Whitespace(_) => {}
+            kind => lexed.tokens.push(Token { kind, span }),
+        }
+    }
+    Ok(lexed)
+}
+
+/// Turns the tokenizer's lines and columns, asked for in rising order, into byte offsets.
+struct Cursor<'a> {
+    rest: std::str::Chars<'a>,
+    at: Location,
+    offset: usize,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { rest: text.chars(), at: Location::new(1, 1), offset: 0 }
+    }
+
+    fn seek(&mut self, target: Location) -> usize {
+        while self.at < target {
+            let Some(next) = self.rest.next() else { break };
+            self.offset += next.len_utf8();
+            self.at = match next {
+                '\n' => Location::new(self.at.line + 1, 1),
+                _ => Location::new(self.at.line, self.at.column + 1),
+            };
+        }
+        self.offset
+    }
+}
+
+/// Splits at semicolons, except those inside the `BEGIN ... END` body of a trigger or routine.
+pub fn statements(tokens: &[Token]) -> Vec<&[Token]> {
+    let mut found = Vec::new();
+    let (mut start, mut depth, mut has_body) = (0, 0, false);
+    for (at, token) in tokens.iter().enumerate() {
+        if token.kind == Kind::SemiColon && depth <= 0 {
+            found.push(&tokens[start..at]);
+            (start, depth, has_body) = (at + 1, 0, false);
+        } else if !has_body {
+            has_body = at - start <= 3
+                && tokens[start].is("create")
+                && ["trigger", "function", "procedure"].iter().any(|kind| token.is(kind));
+        } else if token.is("begin") || (token.is("case") && !tokens[at - 1].is("end")) {
+            depth += 1;
+        } else if token.is("end") {
+            let closes_branch =
+                |next: &Token| ["if", "loop", "while", "repeat"].iter().any(|word| next.is(word));
+            depth -= i32::from(!tokens.get(at + 1).is_some_and(closes_branch));
+        }
+    }
+    found.push(&tokens[start..]);
+    found.retain(|statement| !statement.is_empty());
+    found
+}
+
+/// The bytes from the first token to the last.
+pub fn span_of(tokens: &[Token]) -> Range<usize> {
+    match (tokens.first(), tokens.last()) {
+        (Some(first), Some(last)) => first.span.start..last.span.end,
+        _ => 0..0,
+    }
+}
+
+pub fn starts_with(tokens: &[Token], words: &[&str]) -> bool {
+    tokens.len() >= words.len() && tokens.iter().zip(words).all(|(token, word)| token.is(word))
+}
+
+pub fn contains(tokens: &[Token], words: &[&str]) -> bool {
+    (0..tokens.len()).any(|at| starts_with(&tokens[at..], words))
+}
+
+/// Where `words` first stand outside all parentheses.
+pub fn find_outermost(tokens: &[Token], words: &[&str]) -> Option<usize> {
+    let mut depth = 0;
+    (0..tokens.len()).find(|&at| {
+        depth += tokens[at].nesting();
+        depth == 0 && starts_with(&tokens[at..], words)
+    })
+}
+
+pub fn quote_text(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+pub fn quote_name(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

@@ -1,0 +1,193 @@
+//! SQL values: how they compare and how PostgreSQL prints them.
+
+pub mod cast;
+pub mod datetime;
+pub mod interval;
+pub mod json;
+pub mod number;
+mod types;
+
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use bigdecimal::BigDecimal;
+use itertools::Itertools;
+
+pub use datetime::Locale;
+use interval::Interval;
+pub use types::{Declared, EnumType, Modifier, Type};
+
+pub type Row = Arc<[Value]>;
+
+#[derive(Clone, Debug, Default)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Numeric(Arc<BigDecimal>),
+    Real(f32),
+    Double(f64),
+    Text(Arc<str>),
+    /// A `char(n)`: its text without the padding, and the width that it prints at.
+    Padded(Arc<str>, u32),
+    /// Days since 1970.
+    Date(i64),
+    /// Microseconds since midnight.
+    Time(i64),
+    /// Microseconds since 1970 on a wall clock.
+    Timestamp(i64),
+    /// Microseconds since 1970 in UTC.
+    Instant(i64),
+    Interval(Interval),
+    Uuid(uuid::Uuid),
+    Jsonb(Arc<serde_json::Value>),
+    /// A label and its rank in its type.
+    Enum(Arc<str>, u32),
+    Array(Row),
+}
+
+impl Value {
+    pub fn text(text: impl Into<Arc<str>>) -> Self {
+        Self::Text(text.into())
+    }
+
+    pub fn numeric(number: BigDecimal) -> Self {
+        Self::Numeric(Arc::new(number))
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub fn is_true(&self) -> bool {
+        matches!(self, Self::Bool(true))
+    }
+
+    // The binder has cast every argument, so the accessors below never meet another variant.
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Text(text) | Self::Padded(text, _) | Self::Enum(text, _) => text,
+            _ => "",
+        }
+    }
+
+    pub fn as_int(&self) -> i64 {
+        match self {
+            Self::Int(n)
+            | Self::Date(n)
+            | Self::Time(n)
+            | Self::Timestamp(n)
+            | Self::Instant(n) => *n,
+            _ => 0,
+        }
+    }
+
+    pub fn as_array(&self) -> &[Value] {
+        match self {
+            Self::Array(items) => items,
+            _ => &[],
+        }
+    }
+
+    /// The text that a client would receive, or `None` for NULL.
+    pub fn print(&self, locale: &Locale) -> Option<String> {
+        Some(match self {
+            Self::Null => return None,
+            Self::Bool(truth) => if *truth { "t" } else { "f" }.to_owned(),
+            Self::Int(n) => n.to_string(),
+            Self::Numeric(n) => n.to_plain_string(),
+            Self::Real(x) => number::print_float(&format!("{x:e}"), &x.to_string(), 6),
+            Self::Double(x) => number::print_float(&format!("{x:e}"), &x.to_string(), 15),
+            Self::Text(text) | Self::Enum(text, _) => text.to_string(),
+            Self::Padded(text, width) => {
+                format!(
+                    "{text}{}",
+                    " ".repeat((*width as usize).saturating_sub(text.chars().count()))
+                )
+            }
+            Self::Date(days) => locale.print_date(*days),
+            Self::Time(micros) => datetime::print_clock(*micros),
+            Self::Timestamp(micros) => locale.print_timestamp(*micros),
+            Self::Instant(micros) => locale.print_instant(*micros),
+            Self::Interval(interval) => interval.to_string(),
+            Self::Uuid(id) => id.to_string(),
+            Self::Jsonb(document) => json::print(document),
+            Self::Array(items) => {
+                format!("{{{}}}", items.iter().map(|item| item.print_element(locale)).join(","))
+            }
+        })
+    }
+
+    fn print_element(&self, locale: &Locale) -> String {
+        let Some(text) = self.print(locale) else { return "NULL".into() };
+        let special = |c: char| c.is_whitespace() || "{},\"\\".contains(c);
+        if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(special) {
+            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+        } else {
+            text
+        }
+    }
+}
+
+/// The order of `ORDER BY` and of indexes, with NULL last and equal to itself. The comparison
+/// operators deal with NULL before they come here.
+impl Ord for Value {
+    fn cmp(&self, other: &Self) -> Ordering {
+        use Value::*;
+        let floats =
+            |a: f64, b: f64| a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
+        match (self, other) {
+            (Null, _) | (_, Null) => self.is_null().cmp(&other.is_null()),
+            (Int(a), Int(b)) => a.cmp(b),
+            (Bool(a), Bool(b)) => a.cmp(b),
+            (Numeric(a), Numeric(b)) => a.cmp(b),
+            (Real(a), Real(b)) => floats(f64::from(*a), f64::from(*b)),
+            (Double(a), Double(b)) => floats(*a, *b),
+            (Text(a) | Padded(a, _), Text(b) | Padded(b, _)) => a.cmp(b),
+            (Interval(a), Interval(b)) => a.length().cmp(&b.length()),
+            (Uuid(a), Uuid(b)) => a.cmp(b),
+            (Jsonb(a), Jsonb(b)) => json::compare(a, b),
+            (Enum(_, a), Enum(_, b)) => a.cmp(b),
+            (Array(a), Array(b)) => a.cmp(b),
+            _ => self.as_int().cmp(&other.as_int()),
+        }
+    }
+}
+
+impl PartialOrd for Value {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Value {}
+
+/// A fingerprint of the exact value, for telling engine states apart. It is finer than `==`
+/// (1.0 and 1.00 print differently), so values are kept in ordered maps, never in hash maps.
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self).hash(state);
+        match self {
+            Self::Null => {}
+            Self::Bool(truth) => truth.hash(state),
+            Self::Text(text) | Self::Padded(text, _) | Self::Enum(text, _) => text.hash(state),
+            Self::Numeric(n) => n.as_bigint_and_scale().hash(state),
+            Self::Real(x) => x.to_bits().hash(state),
+            Self::Double(x) => x.to_bits().hash(state),
+            Self::Interval(interval) => interval.hash(state),
+            Self::Uuid(id) => id.hash(state),
+            Self::Jsonb(document) => document.hash(state),
+            Self::Array(items) => items.hash(state),
+            _ => self.as_int().hash(state),
+        }
+    }
+}

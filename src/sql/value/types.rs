@@ -1,0 +1,181 @@
+//! SQL types, their spellings, and which converts to which without being asked.
+
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    /// A quoted literal or NULL, which takes its type from where it is used.
+    Unknown,
+    /// In a function's signature: an argument of any type.
+    Any,
+    Void,
+    Bool,
+    SmallInt,
+    Int,
+    BigInt,
+    Numeric,
+    Real,
+    Double,
+    Text,
+    Char,
+    Date,
+    Time,
+    Timestamp,
+    Instant,
+    Interval,
+    Uuid,
+    /// Kept as the text that was written, as PostgreSQL's `json` is.
+    Json,
+    Jsonb,
+    Enum(Arc<EnumType>),
+    Array(Arc<Type>),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct EnumType {
+    pub name: String,
+    pub labels: Vec<Arc<str>>,
+}
+
+/// The numbers in parentheses after a type's name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Modifier {
+    #[default]
+    None,
+    Length(u32),
+    Digits {
+        precision: u32,
+        scale: u32,
+    },
+    FractionalSeconds(u32),
+}
+
+/// A type as a column or a cast declares it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Declared {
+    pub ty: Type,
+    pub modifier: Modifier,
+}
+
+/// Each ladder converts upwards implicitly.
+const LADDERS: [&[Type]; 3] = [
+    &[Type::SmallInt, Type::Int, Type::BigInt, Type::Numeric, Type::Real, Type::Double],
+    &[Type::Date, Type::Timestamp, Type::Instant],
+    &[Type::Char, Type::Text],
+];
+
+/// The first spelling is the one that messages use.
+const SPELLINGS: [(Type, &[&str]); 18] = [
+    (Type::Bool, &["boolean", "bool"]),
+    (Type::SmallInt, &["smallint", "int2"]),
+    (Type::Int, &["integer", "int", "int4"]),
+    (Type::BigInt, &["bigint", "int8"]),
+    (Type::Numeric, &["numeric", "decimal", "dec"]),
+    (Type::Real, &["real", "float4"]),
+    (Type::Double, &["double precision", "float8", "float"]),
+    (Type::Text, &["text", "varchar", "character varying", "char varying"]),
+    (Type::Char, &["bpchar", "char", "character"]),
+    (Type::Date, &["date"]),
+    (Type::Time, &["time", "time without time zone"]),
+    (Type::Timestamp, &["timestamp", "timestamp without time zone"]),
+    (Type::Instant, &["timestamptz", "timestamp with time zone"]),
+    (Type::Interval, &["interval"]),
+    (Type::Uuid, &["uuid"]),
+    (Type::Json, &["json"]),
+    (Type::Jsonb, &["jsonb"]),
+    (Type::Void, &["void"]),
+];
+
+impl Type {
+    pub fn array_of(element: Type) -> Self {
+        Self::Array(Arc::new(element))
+    }
+
+    pub fn is_integer(&self) -> bool {
+        matches!(self, Self::SmallInt | Self::Int | Self::BigInt)
+    }
+
+    pub fn is_number(&self) -> bool {
+        LADDERS[0].contains(self)
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::Text | Self::Char)
+    }
+
+    /// How many rungs `other` is above this type, if they share a ladder.
+    pub fn rungs_to(&self, other: &Self) -> Option<isize> {
+        if self == other {
+            return Some(0);
+        }
+        if let (Self::Array(from), Self::Array(to)) = (self, other) {
+            return from.rungs_to(to);
+        }
+        LADDERS.iter().find_map(|ladder| {
+            let rung = |ty| ladder.iter().position(|rung| rung == ty).map(|at| at as isize);
+            Some(rung(other)? - rung(self)?)
+        })
+    }
+
+    /// The type that both convert to implicitly.
+    pub fn common(&self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Unknown, known) | (known, Self::Unknown) => Some(known.clone()),
+            _ => Some(if self.rungs_to(other)? > 0 { other.clone() } else { self.clone() }),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Enum(definition) => f.write_str(&definition.name),
+            Self::Array(element) => write!(f, "{element}[]"),
+            _ => f.write_str(
+                SPELLINGS
+                    .iter()
+                    .find(|(ty, _)| ty == self)
+                    .map_or("unknown", |(_, names)| names[0]),
+            ),
+        }
+    }
+}
+
+impl From<Type> for Declared {
+    fn from(ty: Type) -> Self {
+        Self { ty, modifier: Modifier::None }
+    }
+}
+
+impl Declared {
+    /// Reads a built-in type such as `timestamp(3) with time zone`.
+    pub fn built_in(spelling: &str) -> Option<Self> {
+        let spelling = spelling.to_ascii_lowercase();
+        let (name, numbers) = match spelling.split_once('(') {
+            Some((before, rest)) => {
+                let (inside, after) = rest.split_once(')')?;
+                let numbers: Option<Vec<u32>> =
+                    inside.split(',').map(|n| n.trim().parse().ok()).collect();
+                (format!("{}{after}", before.trim_end()), numbers?)
+            }
+            None => (spelling, Vec::new()),
+        };
+        let ty = SPELLINGS.iter().find(|(_, names)| names.contains(&name.as_str()))?.0.clone();
+        let modifier = match (&ty, &numbers[..]) {
+            (Type::Char, []) if name != "bpchar" => Modifier::Length(1),
+            (_, []) | (Type::Double, [25..=53]) => Modifier::None,
+            (Type::Double, [1..=24]) => return Some(Type::Real.into()),
+            (Type::Text | Type::Char, &[length @ 1..=10_485_760]) => Modifier::Length(length),
+            (Type::Numeric, &[precision @ 1..=1000]) => Modifier::Digits { precision, scale: 0 },
+            (Type::Numeric, &[precision @ 1..=1000, scale @ 0..=1000]) => {
+                Modifier::Digits { precision, scale }
+            }
+            (Type::Time | Type::Timestamp | Type::Instant, &[digits]) => {
+                Modifier::FractionalSeconds(digits.min(6))
+            }
+            _ => return None,
+        };
+        Some(Self { ty, modifier })
+    }
+}
