@@ -99,7 +99,7 @@ impl Experiment {
         let trace = self.play(engine)?;
         let ending = self.conclude(engine)?;
         let volatility = self.volatility.on(engine);
-        let graph = graph::build(
+        let mut graph = graph::build(
             engine,
             &graph::Evidence {
                 trace: &trace,
@@ -111,7 +111,8 @@ impl Experiment {
         )?;
         let replay =
             replay::judge(self, engine, &trace, &ending.rows, graph.suggested_order(&trace))?;
-        let (scenario, level, engine) =
+        if replay == Replay::Impossible { graph.admit_missed_cycle(); }
+let (scenario, level, engine) =
             (self.scenario.clone(), self.level, engine.identity().clone());
         Ok(Run {
             scenario,

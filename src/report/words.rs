@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::check::EdgeKind;
-use crate::engine::{Cell, Insight, Resource, RowRef, SessionId, TextRow, Wait};
+use crate::engine::{Cell, Insight, Resource, RowRef, SessionId, Sight, TextRow, Wait};
 use crate::lab::{Change, Dependency, Fate, Op, Prevention, Replay, Run, Verdict};
 use crate::sql::command::{Command, Isolation};
 use crate::sql::{Cause, SqlState};
@@ -299,6 +299,20 @@ fn insight(run: &Run, op: &Op, insight: &Insight) -> String {
     }
 }
 
+/// A server does not say that it re-read a row, but its write log shows it: the statement replaced
+/// a version that was committed while it waited.
+fn recheck_in_log(run: &Run, op: &Op) -> Option<Insight> {
+    let level = run.engine.profile.level_for(op.sent.isolation);
+    let is_told = op.reply.insights.iter().any(|insight| matches!(insight, Insight::Rechecked { .. }));
+    let blockers = &op.sent.wait.as_ref().filter(|wait| !is_told && level.writes == Sight::Statement && wait.on == Resource::Row(None))?.blockers;
+    let theirs = run.trace.ops.iter().filter(|other| {
+        blockers.contains(&other.sent.session) && other.sent.txn.is_some_and(|txn| run.trace.is_committed(txn) && run.trace.transactions[txn].ended >= op.sent.at)
+    });
+    let mut written = theirs.flat_map(|other| &other.reply.writes).filter(|write| write.old.is_some());
+    let newer = written.find(|write| op.reply.writes.iter().any(|own| own.table == write.table && own.old == write.new))?;
+    Some(Insight::Rechecked { row: RowRef { table: newer.table, values: newer.new.clone()? }, still_matches: true })
+}
+
 /// Why a statement waited or failed, if it did.
 pub fn why(run: &Run, op: &Op) -> Option<String> {
     let name = session(run, op.sent.session);
@@ -315,7 +329,8 @@ pub fn why(run: &Run, op: &Op) -> Option<String> {
         Cause::Deadlock => format!("Sessions were waiting for each other, and {name} was the victim."),
         _ => format!("{name} would not wait for a lock that another session held."),
     });
-    let insights = op.reply.insights.iter().take(4).map(|known| insight(run, op, known));
+    let observed = recheck_in_log(run, op);
+    let insights = op.reply.insights.iter().chain(&observed).take(4).map(|known| insight(run, op, known));
     Some(waited.chain(insights).chain(failed).join(" ")).filter(|text| !text.is_empty())
 }
 
@@ -342,7 +357,7 @@ pub fn remarks(run: &Run) -> Vec<String> {
             remarks.push("The run is serializable, but only in an order that contradicts the one in which things happened. It is not strictly serializable.".into());
         }
         Replay::Impossible if run.graph.findings.is_empty() && !run.graph.is_partial() => {
-            remarks.push("No serial order fits, though the graph has no cycle. The graph misses a result that changes only through two transactions' writes together, or only in its order. Trust the replay.".into());
+            remarks.push("No serial order fits, though the graph has no cycle. The graph misses a result that changes only in the order of its rows. Trust the replay.".into());
         }
         _ => {}
     }

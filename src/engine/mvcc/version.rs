@@ -43,8 +43,9 @@ pub struct Version {
     pub row: VersionId,
     pub started: Stamp,
     pub ended: Option<Ending>,
-    /// Whether the update that made it left every indexed column alone (PostgreSQL's "HOT").
-    pub same_index_keys: bool,
+    /// The first of the versions that have had these index keys. In PostgreSQL they all share its
+    /// index entries (a "HOT" chain), which shows in the order of scans and in what SSI notices.
+    pub entry: VersionId,
 }
 
 #[derive(Clone, Copy, Debug, Hash)]

@@ -42,6 +42,9 @@ pub struct Graph {
     pub unexplained: Vec<usize>,
     /// Why the write log cannot be trusted, if it cannot.
     pub log_gap: Option<String>,
+    /// The ops whose results change only with the writes of several transactions together. Such a
+    /// read must come before one of them, and no edge can say that.
+    joint_reads: Vec<usize>,
 }
 
 /// An edge, with what was seen to cause it.
@@ -75,6 +78,13 @@ pub struct Finding {
 impl Graph {
     pub fn is_partial(&self) -> bool {
         !self.unexplained.is_empty() || self.log_gap.is_some()
+    }
+
+    /// Owns up to what the edges could not express, once the replay has shown that it mattered.
+    pub fn admit_missed_cycle(&mut self) {
+        if self.findings.is_empty() {
+            self.unexplained.append(&mut self.joint_reads);
+        }
     }
 
     /// The serial order that the replay should try first.

@@ -135,11 +135,15 @@ impl Reader<'_> {
                 }
             }
         }
-        for (writer, swaps) in by_writer.iter().filter(|(writer, _)| !linked.contains(writer)) {
+        for (writer, swaps) in &by_writer {
+            if linked.contains(writer) {
+                continue;
+            }
             match (self.matters(swaps)?, writer) {
                 (Some(true), _) => {
                     let witness = self.witness(swaps)?;
                     self.add_edge(kind, witness)?;
+linked.push(*writer);
                 }
                 (None, Some(writer)) => {
                     let (from, to) = if kind == EdgeKind::Rw {
@@ -149,8 +153,12 @@ impl Reader<'_> {
                     };
                     self.open_questions.push((self.at, from, to));
                 }
-                _ => {}
+                                _ => {}
             }
+        }
+        let unlinked: Vec<Swap> = chains.iter().flatten().copied().filter(|swap| !linked.contains(&self.history.writer(swap.row, swap.write))).collect();
+        if by_writer.len() > 1 && !unlinked.is_empty() && self.matters(&unlinked)? != Some(false) {
+            self.graph.joint_reads.push(self.at);
         }
         Ok(())
     }
@@ -212,20 +220,23 @@ impl Reader<'_> {
             version: installed.iter().copied().rfind(|version| *version < seen).unwrap_or(0),
             write: seen,
         };
-        if self.matters(&[before])? != Some(true) {
-            return Ok(());
-        }
+        let depends_on_it = self.matters(&[before])? == Some(true);
         let read: Vec<Dependency> = self.dependency(EdgeKind::Wr, before)?.into_iter().collect();
-        match installed
-            .iter()
-            .find(|version| history.writer(row, **version) == history.writer(row, seen))
-            .filter(|_| history.stands(row, seen, usize::MAX))
-        {
-            None => self.graph.report(Anomaly::AbortedRead, read),
+        let same_writer = |version: &&usize| history.writer(row, **version) == history.writer(row, seen);
+        match installed.iter().find(same_writer).filter(|_| history.stands(row, seen, usize::MAX)) {
+            None if depends_on_it => self.graph.report(Anomaly::AbortedRead, read),
+            None => {}
             Some(&last) => {
-                read.iter().for_each(|dependency| self.graph.add(dependency.clone()));
+                if depends_on_it {
+                    read.iter().for_each(|dependency| self.graph.add(dependency.clone()));
+                }
                 if self.matters(&[Swap { row, version: last, write: last }])? == Some(true) {
-                    self.graph.report(Anomaly::IntermediateRead, read);
+                    if depends_on_it {
+                        self.graph.report(Anomaly::IntermediateRead, read);
+                    } else {
+                        // It might as well have read the row before that transaction came.
+                        self.add_edge(EdgeKind::Rw, Swap { row, version: last, write: last })?;
+                    }
                 }
             }
         }

@@ -95,7 +95,7 @@ fn graph(run: &Run) -> String {
     match &graph.log_gap {
         Some(gap) => format!("{found}, but the graph is partial: {gap}"),
         None if graph.is_partial() => format!(
-            "{found}, but the graph is partial: no state of the database explains {}",
+            "{found}, but the graph is partial: it cannot explain {}",
             words::list(steps)
         ),
         None => found,

@@ -27,6 +27,8 @@ pub struct Cte {
 enum Definition {
     /// Run once; every reference reads the same rows.
     Shared(QueryId),
+    /// A recursive query with one reader, whose LIMIT may be all that ends it.
+    Streamed(QueryId),
     /// Read once and free of effects, so it is bound where it is used, like a view.
     Inline { query: Box<ast::Query>, scopes: usize },
 }
@@ -222,11 +224,13 @@ impl Binder<'_> {
             cte.alias.columns.iter().map(|column| fold(&column.name)).collect();
         let writes =
             matches!(*cte.query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_));
-        let definition = if recursive && references(&cte.query, &name) > 0 {
-            Definition::Shared(self.recursive(&cte.query, &name, &columns)?)
+        let has_one_reader = references(user, &name) == 1 + references(&cte.query, &name);
+let definition = if recursive && references(&cte.query, &name) > 0 {
+            let query = self.recursive(&cte.query, &name, &columns)?;
+if has_one_reader { Definition::Streamed(query) } else { Definition::Shared(query) }
         } else if !writes
             && is_inlinable(cte)
-            && references(user, &name) == 1 + references(&cte.query, &name)
+            && has_one_reader
         {
             Definition::Inline { query: cte.query.clone(), scopes: self.scopes.len() }
         } else {
@@ -298,6 +302,7 @@ impl Binder<'_> {
         let Some(at) = self.ctes.iter().rposition(|cte| cte.name == name) else { return Ok(None) };
         let (block, mut columns) = match &self.ctes[at].definition {
             Definition::Shared(query) => self.derived(*query, true)?,
+Definition::Streamed(query) => self.derived(*query, false)?,
             Definition::Inline { query, scopes } => {
                 let (query, scopes) = (query.clone(), *scopes);
                 let draft = self.as_seen_from(scopes, at, &query)?;

@@ -309,6 +309,7 @@ pub(super) fn column_name(syntax: &Ast) -> Option<String> {
     let type_name = |data_type: &ast::DataType| {
         Some(match Declared::built_in(&data_type.to_string())?.ty {
             Type::Bool => "bool".into(),
+Type::Text if *data_type != ast::DataType::Text => "varchar".into(),
             Type::SmallInt => "int2".into(),
             Type::Int => "int4".into(),
             Type::BigInt => "int8".into(),
@@ -322,7 +323,12 @@ pub(super) fn column_name(syntax: &Ast) -> Option<String> {
         Ast::CompoundIdentifier(path) => path.last().map(fold),
         Ast::Function(function) => name_parts(&function.name).pop(),
         Ast::Nested(inner) | Ast::CompoundFieldAccess { root: inner, .. } => column_name(inner),
-        Ast::Cast { expr, data_type, .. } => column_name(expr).or_else(|| type_name(data_type)),
+        Ast::Cast { expr, data_type, .. } => match &**expr {
+            Ast::Cast { expr, .. } if column_name(expr).is_none() => type_name(data_type),
+            Ast::TypedString(_) | Ast::Interval(_) | Ast::Case { .. } => type_name(data_type),
+            inner => column_name(inner).or_else(|| type_name(data_type)),
+        },
+        Ast::BinaryOp { op: ast::BinaryOperator::Overlaps, .. } => Some("overlaps".into()),
         Ast::TypedString(typed) => type_name(&typed.data_type),
         Ast::Interval(_) => Some("interval".into()),
         Ast::Case { else_result, .. } => {

@@ -110,7 +110,7 @@ impl Planner<'_> {
                 for next in unplaced.filter_map(|at| self.extend(block, so_far, at, goal)) {
                     if best
                         .get(&next.items)
-                        .is_none_or(|rival| next.estimate.cost < rival.estimate.cost)
+                        .is_none_or(|rival| next.estimate.cost < rival.estimate.cost - 1e-9)
                     {
                         best.insert(next.items.clone(), next);
                     }
@@ -119,6 +119,8 @@ impl Planner<'_> {
             frontier = best.into_values().collect();
             frontier.sort_by(|a, b| a.estimate.cost.total_cmp(&b.estimate.cost));
             frontier.truncate(SEARCH_WIDTH);
+// Between equally cheap orders, the one that was written wins.
+frontier.sort_by(|a, b| a.items.cmp(&b.items));
         }
         let joined = frontier.into_iter().next().unwrap_or(nothing);
         if block.items.is_empty() {

@@ -133,7 +133,7 @@ impl Executor<'_> {
                 .join(" AND ")
         };
         let find = |table: &str, condition: String| {
-            format!("SELECT 1 FROM {} x WHERE {condition} LIMIT 1 FOR KEY SHARE", quote_name(table))
+            format!("SELECT 1 FROM {} x WHERE {condition} FOR KEY SHARE", quote_name(table))
         };
         let violation = |message: String| Err(SqlError::new(SqlState::FOREIGN_KEY, message).into());
 
@@ -220,7 +220,7 @@ impl Executor<'_> {
             let mut query = Query::new(executor, &prepared.plan, snapshot);
             query.crosscheck = own.map(|commits| Snapshot { commits, ..snapshot });
             query.bind(Source::OWN_ROW, old_and_new);
-            query.run()
+            query.run(1)
         };
         match run(self) {
             Ok((rows, _)) => Ok(!rows.is_empty()),

@@ -112,7 +112,7 @@ pub fn statement(
     }
     let mut snapshot = executor.next_snapshot(false)?;
     snapshot.dirty = executor.isolation().reads_uncommitted() && !plan.writes;
-    let (rows, changed) = Query::new(&mut executor, plan, snapshot).run()?;
+    let (rows, changed) = Query::new(&mut executor, plan, snapshot).run(usize::MAX)?;
     executor.check_foreign_keys()?;
     if !executor.isolation().keeps_one_snapshot()
         && executor.state.sessions[session].block != super::session::Block::None

@@ -46,8 +46,8 @@ impl<'q, 'a> Query<'q, 'a> {
     }
 
     /// The statement's rows, and how many it changed if it is a write.
-    pub(super) fn run(mut self) -> Outcome<(Arc<[Row]>, Option<u64>)> {
-        let rows = self.all_rows(self.plan.root)?;
+    pub(super) fn run(mut self, most: usize) -> Outcome<(Arc<[Row]>, Option<u64>)> {
+        let rows = self.first_rows(self.plan.root, most)?;
         for &unread in self.plan.side_effects.iter().rev() {
             self.all_rows(unread)?;
         }

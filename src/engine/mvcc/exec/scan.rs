@@ -29,13 +29,10 @@ impl Query<'_, '_> {
             Access::Index { probe, backward: true } => {
                 self.probe(table, probe)?.into_iter().rev().collect()
             }
-            Access::Bitmap(probes) => probes
-                .iter()
-                .map(|probe| self.probe(table, probe))
-                .flatten_ok()
-                .collect::<Outcome<BTreeSet<_>>>()?
-                .into_iter()
-                .collect(),
+            Access::Bitmap(probes) => {
+                let found: Vec<VersionId> = probes.iter().map(|probe| self.probe(table, probe)).flatten_ok().try_collect()?;
+                found.into_iter().sorted_by_key(|id| (self.executor.heap(table)[*id].entry, *id)).dedup().collect()
+            }
         };
         self.executor.spend(found.len())?;
         if self.executor.isolation().locks_predicates() {
@@ -92,16 +89,12 @@ impl Query<'_, '_> {
             })
         };
         let heap = self.executor.heap(table);
-        let mut found: Vec<VersionId> = heap
-            .entries(probe.index, &prefix)
-            .filter(|(key, _)| passes(key))
-            .map(|(_, id)| *id)
-            .collect();
-        // Versions with the same index keys share one entry in PostgreSQL, which follows their
-        // chain only as far as the visible one.
+        let entries = heap.entries(probe.index, &prefix).filter(|(key, _)| passes(key));
+        let mut found: Vec<VersionId> = entries.sorted_by_key(|(key, id)| (key, heap[*id].entry)).map(|(_, id)| *id).collect();
+        // A chain of versions that share an entry is followed only as far as the visible one.
         let visible = found.iter().filter(|id| self.snapshot.sees(&heap[**id]));
         let beyond: BTreeSet<VersionId> = visible
-            .flat_map(|id| heap.successors(*id).take_while(|next| heap[*next].same_index_keys))
+            .flat_map(|id| heap.successors(*id).take_while(|next| heap[*next].entry != *next))
             .collect();
         found.retain(|id| !beyond.contains(id) || self.executor.isolation().locks_predicates());
         Ok(found)
@@ -118,9 +111,10 @@ impl Query<'_, '_> {
         let missed = if visible {
             version.ended.map(|ending| ending.stamp)
         } else {
-            Some(version.started).filter(|stamp| !self.snapshot.includes(stamp))
+            Some(version.started)
         };
-        let ssi = &mut executor.state.ssi;
+        let missed = missed.filter(|stamp| stamp.commit.is_none() || stamp.commit > executor.txn().snapshot);
+let ssi = &mut executor.state.ssi;
         let verdict = ssi
             .check_not_doomed(reader)
             .and_then(|()| missed.map_or(Ok(()), |stamp| ssi.read_past(reader, stamp.txn)));

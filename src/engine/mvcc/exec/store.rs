@@ -117,17 +117,12 @@ impl Executor<'_> {
         let definition = self.schema.catalog.table(table);
         let started = new.map(|new| {
             let heap = self.state.heap_mut(table);
-            let same_index_keys = old_values.is_some_and(|old| {
+            let keeps_keys = old_values.is_some_and(|old| {
                 (0..old.len()).all(|at| old[at] == new[at] || !definition.is_indexed(at))
             });
             let row = before.as_ref().map_or(heap.next_id(), |version| version.row);
-            heap.append(Version {
-                values: new.clone(),
-                row,
-                started: stamp,
-                ended: None,
-                same_index_keys,
-            })
+            let entry = before.as_ref().filter(|_| keeps_keys).map_or(heap.next_id(), |version| version.entry);
+heap.append(Version { values: new.clone(), row, started: stamp, ended: None, entry })
         });
         if let Some((id, before)) = old.zip(before.as_ref()) {
             let revokes_key = self.state.locks.rows.strongest_held((table, before.row), stamp.txn)
@@ -159,7 +154,7 @@ impl Executor<'_> {
         row: &Row,
     ) -> Outcome<()> {
         let Some(key) = self.index_key(table, index, row)? else { return Ok(()) };
-        if !self.heap(table)[id].same_index_keys {
+        if self.heap(table)[id].entry == id {
             let duplicate = self.duplicate_of(table, index, row, Some(id))?;
             // SSI speaks first, so a transaction that had looked for this key is told to retry.
             self.tell_ssi(table, &[Extent::Index(index)])?;

@@ -1,0 +1,34 @@
+//! Tests of the built program, through its command line.
+//!
+//! A test that needs a database server or the outside corpus shows as ignored where that is
+//! absent. With `ISOLAB_REQUIRE_ALL` set, a missing server is a failure instead.
+
+mod cases;
+mod corpus;
+mod differential;
+mod input;
+mod postgres;
+mod programs;
+mod properties;
+mod reports;
+mod scripts;
+mod support;
+mod twin;
+
+fn main() {
+    let mut suite = support::Suite::default();
+    for register in [
+        cases::register,
+        corpus::register,
+        differential::register,
+        input::register,
+        postgres::register,
+        properties::register,
+        reports::register,
+        scripts::register,
+        twin::register,
+    ] {
+        register(&mut suite);
+    }
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suite.trials).exit();
+}

@@ -1,0 +1,189 @@
+//! Running the program, and registering tests with what they need.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use libtest_mimic::Trial;
+use serde_json::Value;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_isolab");
+/// The levels that mvcc and PostgreSQL share.
+pub const SHARED_LEVELS: [&str; 3] = ["read-committed", "repeatable-read", "serializable"];
+
+#[derive(Default)]
+pub struct Suite {
+    pub trials: Vec<Trial>,
+}
+
+impl Suite {
+    /// `needs` lists engines, and `corpus` for other people's test files.
+    pub fn add(
+        &mut self,
+        name: impl Into<String>,
+        needs: &[&str],
+        test: impl FnOnce() + Send + 'static,
+    ) {
+        let missing = needs.iter().find(|need| !is_present(need));
+        let is_ignored = missing.is_some_and(|need| *need == "corpus" || std::env::var_os("ISOLAB_REQUIRE_ALL").is_none());
+let missing = missing.map(|need| format!("{need} is not installed"));
+        let run = move || { missing.map_or(Ok(()), Err)?; test(); Ok(()) };
+        self.trials.push(Trial::test(name, run).with_ignored_flag(is_ignored));
+    }
+}
+
+/// Registers functions of the calling module under their own names.
+#[macro_export]
+macro_rules! tests {
+    ($suite:ident, $needs:expr; $($test:ident),+ $(,)?) => {
+        $($suite.add(concat!(module_path!(), "::", stringify!($test)).trim_start_matches("suite::"), $needs, $test);)+
+    };
+}
+
+pub fn find_program(name: &str) -> Vec<PathBuf> {
+    let usual = ["/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/usr/sbin"];
+    let elsewhere =
+        usual.iter().flat_map(|folder| glob::glob(&format!("{folder}/{name}")).unwrap().flatten());
+    which::which_all(name).into_iter().flatten().chain(elsewhere).collect()
+}
+
+fn is_present(need: &str) -> bool {
+    match need.split(',').next().unwrap() {
+        "postgres" => !find_program("initdb").is_empty(),
+        "mariadb" => !find_program("mariadbd").is_empty(),
+        "mysql" => find_program("mysqld")
+            .iter()
+            .any(|path| !path.canonicalize().unwrap().ends_with("mariadbd")),
+        "corpus" => std::env::var_os("ISOLAB_CORPUS").is_some(),
+        "mvcc" | "sqlite" => true,
+        program => !find_program(program).is_empty(),
+    }
+}
+
+pub fn project_file(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn corpus_file(path: &str) -> PathBuf {
+    Path::new(&std::env::var_os("ISOLAB_CORPUS").unwrap()).join(path)
+}
+
+pub fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(&path)
+        .unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()))
+}
+
+/// A number from the environment, for making a seeded test longer.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn isolab(args: &[&str]) -> Outcome {
+    with_input(args, b"")
+}
+
+pub fn with_input(args: &[&str], input: impl AsRef<[u8]>) -> Outcome {
+    finish(Command::new(PROGRAM).args(args), input.as_ref())
+}
+
+pub fn finish(command: &mut Command, input: &[u8]) -> Outcome {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // The program may refuse its input before it has read all of it.
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Outcome { status: output.status.code().unwrap_or(-1), stdout, stderr }
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON in {self:#?}"))
+    }
+
+    #[track_caller]
+    pub fn runs(&self) -> Vec<Value> {
+        assert_eq!(self.status, 0, "{}", self.stderr);
+        items(&self.json()["runs"]).to_vec()
+    }
+
+    /// Asserts that the output has each phrase, however its lines are wrapped.
+    #[track_caller]
+    pub fn says(&self, phrases: &[&str]) {
+        let all = format!("{}{}", self.stdout, self.stderr);
+        let flat = all.replace('│', " ").split_whitespace().collect::<Vec<_>>().join(" ");
+        for phrase in phrases {
+            assert!(flat.contains(phrase), "no `{phrase}` in:\n{all}");
+        }
+    }
+
+    #[track_caller]
+    pub fn is_refused(&self, phrases: &[&str]) {
+        assert_eq!((self.status, self.stdout.as_str()), (2, ""), "{}", self.stderr);
+        self.says(phrases);
+    }
+}
+
+#[track_caller]
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap_or_else(|| panic!("{list} is no list"))
+}
+
+/// One field of each item of a list, as text.
+#[track_caller]
+pub fn each(list: &Value, field: &str) -> Vec<String> {
+    items(list)
+        .iter()
+        .map(|item| item[field].as_str().map_or_else(|| item[field].to_string(), str::to_owned))
+        .collect()
+}
+
+#[track_caller]
+pub fn play(script: &str, engine: &str, level: &str) -> Value {
+    with_input(&["run", "-", "-e", engine, "-l", level, "-f", "json"], script).runs().remove(0)
+}
+
+/// Plays many scripts on one server, and gives the runs of each level in the scripts' order.
+#[track_caller]
+pub fn play_all(scripts: &[String], engine: &str, levels: &[&str]) -> Vec<Vec<Value>> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(PROGRAM);
+    command
+        .current_dir(&folder)
+        .args(["matrix", "-f", "json", "-e", engine])
+        .args(levels.iter().flat_map(|level| ["-l", level]));
+    for (at, script) in scripts.iter().enumerate() {
+        std::fs::write(folder.path().join(format!("{at}.sql")), script).unwrap();
+        command.arg(format!("{at}.sql"));
+    }
+    finish(&mut command, b"").runs().chunks(scripts.len()).map(<[Value]>::to_vec).collect()
+}
+
+/// What two engines must agree on: each step's rows, wait and error code, and the final state.
+pub fn behaviour(run: &Value) -> Value {
+    let step = |step: &Value| {
+        let mut rows = step["rows"].as_array().cloned();
+        if !step["sql"].as_str().unwrap().to_uppercase().contains("ORDER BY") {
+            rows.iter_mut().for_each(|rows| rows.sort_by_key(Value::to_string));
+        }
+        serde_json::json!([step["status"], step["blocked"], step["code"], rows, step["row_count"]])
+    };
+    serde_json::json!({"steps": items(&run["steps"]).iter().map(step).collect::<Value>(), "final": run["final"]})
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
