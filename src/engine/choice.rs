@@ -3,8 +3,10 @@
 use std::str::FromStr;
 
 use super::mvcc::Mvcc;
+use super::mysql::Mysql;
 use super::postgres::Postgres;
 use super::server::Live;
+use super::sqlite::Sqlite;
 use super::{Engine, Identity, Profile};
 use crate::error::{Error, Result};
 
@@ -58,9 +60,11 @@ impl EngineChoice {
     pub fn start(&self) -> Result<Box<dyn Engine>> {
         match self.profile.name.as_str() {
             "postgres" => Ok(Box::new(Live::<Postgres>::start(self)?)),
+            "mysql" | "mariadb" => Ok(Box::new(Live::<Mysql>::start(self)?)),
             name if self.url.is_some() => {
                 Err(Error::new(format!("{name} runs inside isolab, and takes no URL")))
             }
+            "sqlite" => Ok(Box::new(Sqlite::start(self)?)),
             name if !self.settings.is_empty() => Err(Error::new(format!("{name} has no settings"))),
             _ => Ok(Box::new(Mvcc::new(self.identity(env!("CARGO_PKG_VERSION").to_owned())))),
         }

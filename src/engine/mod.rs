@@ -5,16 +5,20 @@
 
 mod choice;
 mod mvcc;
+mod mysql;
 mod postgres;
 mod profile;
 mod protocol;
 mod server;
+mod sqlite;
+mod staging;
 
 pub use choice::EngineChoice;
 pub use profile::{Dialect, Level, Profile, Sight};
 pub use protocol::*;
 
 use crate::error::{Error, Result};
+use crate::sql::command::Isolation;
 
 /// Which engine this is, for reports.
 #[derive(Clone, Debug)]
@@ -52,6 +56,11 @@ pub trait Engine {
     /// What the statement does when run alone on the present rows with `changes` made. Nothing
     /// lasts. Gives `None` where the schema does not admit those rows.
     fn evaluate(&mut self, changes: &[RowChange], request: &Request) -> Result<Option<Reply>>;
+
+    /// Which state a statement is expected to read.
+    fn sight(&self, isolation: Isolation, is_plain_read: bool) -> Sight {
+        self.identity().profile.level_for(isolation).sight(is_plain_read)
+    }
 
     /// An independent copy, with its sessions and waits.
     fn fork(&self) -> Option<Box<dyn Engine + Send + Sync>> {

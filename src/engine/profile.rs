@@ -72,6 +72,8 @@ pub enum Sight {
     FirstQuery,
     /// The commits before its transaction's first plain read of a table.
     FirstRead,
+    /// The commits before its transaction first got to read or write a table.
+    FirstAccess,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -130,6 +132,10 @@ impl Profile {
 }
 
 impl Level {
+    pub fn sight(&self, is_plain_read: bool) -> Sight {
+        if is_plain_read { self.reads } else { self.writes }
+    }
+
     fn spellings(&self) -> impl Iterator<Item = &str> {
         [&self.name].into_iter().chain(&self.aliases).map(String::as_str)
     }

@@ -108,6 +108,8 @@ pub enum Insight {
     Dangerous { reader: SessionId, pivot: SessionId, writer: SessionId },
     /// It was released together with another waiter. A real server lets them race.
     Racy,
+    /// The engine has no row locks, so `FOR UPDATE` took its one write lock.
+    LockedDatabase,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

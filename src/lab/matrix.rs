@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::{Experiment, Finding, Prevention, Run, Verdict};
 use crate::check::{Anomaly, CycleClass, Order, Shape};
-use crate::engine::{EngineChoice, Level};
+use crate::engine::{EngineChoice, Level, SessionId};
 use crate::error::Error;
-use crate::scenario::Scenario;
+use crate::scenario::{Action, Scenario, Step};
 
 /// One engine's part of the matrix.
 pub struct Panel {
@@ -34,7 +34,7 @@ pub enum Cell {
 impl Panel {
     /// A failure stays in its own cell or panel.
     pub fn fill(
-        choice: EngineChoice,
+        mut choice: EngineChoice,
         levels: &[&'static Level],
         scenarios: &[Arc<Scenario>],
         on_cell: impl Fn(),
@@ -43,6 +43,8 @@ impl Panel {
             Ok(engine) => engine,
             Err(error) => return Self { choice, version: Err(error), columns: Vec::new() },
         };
+        // A mysql:// URL may turn out to be MariaDB.
+        choice.profile = engine.identity().profile;
         let mut columns: Vec<Column> =
             levels.iter().map(|level| Column { level, cells: Vec::new() }).collect();
         for scenario in scenarios {
@@ -104,9 +106,28 @@ impl Run {
             (Verdict::Wrong, _) if self.other_anomaly().is_none() => "occurs",
             (Verdict::Undecided, _) => "undecided",
             (_, Prevention::Abort(_)) => "abort",
-            (_, Prevention::Wait) => "wait",
-            (_, Prevention::Snapshot) => "snapshot",
+            (_, Prevention::Wait) if self.has_telling_wait() => "wait",
+            (_, Prevention::Wait | Prevention::Snapshot) => "snapshot",
         }
+    }
+
+    /// Where a scenario's only rule is what one session asserts of its reads, a wait between two
+    /// other sessions is not what saved it.
+    fn has_telling_wait(&self) -> bool {
+        let asserts = |step: &&Step| matches!(step.action, Action::Assert(_));
+        let observers: Vec<SessionId> =
+            self.scenario.steps.iter().filter(asserts).filter_map(|step| step.session).collect();
+        let mut waits = self
+            .trace
+            .ops
+            .iter()
+            .filter_map(|op| Some((op.sent.session, &op.sent.wait.as_ref()?.blockers)));
+        observers.is_empty()
+            || !self.scenario.invariants.is_empty()
+            || waits.any(|(waiter, blockers)| {
+                blockers.is_empty()
+                    || blockers.iter().chain([&waiter]).any(|session| observers.contains(session))
+            })
     }
 }
 

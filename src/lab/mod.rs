@@ -111,8 +111,10 @@ impl Experiment {
         )?;
         let replay =
             replay::judge(self, engine, &trace, &ending.rows, graph.suggested_order(&trace))?;
-        if replay == Replay::Impossible { graph.admit_missed_cycle(); }
-let (scenario, level, engine) =
+        if replay == Replay::Impossible {
+            graph.admit_missed_cycle();
+        }
+        let (scenario, level, engine) =
             (self.scenario.clone(), self.level, engine.identity().clone());
         Ok(Run {
             scenario,

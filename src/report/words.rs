@@ -293,6 +293,9 @@ fn insight(run: &Run, op: &Op, insight: &Insight) -> String {
                 "SSI found {reader} -rw-> {pivot} -rw-> {writer}: each had read something that the next changed, and {writer} committed first."
             )
         }
+        Insight::LockedDatabase => format!(
+            "This engine has no row locks, so {name} took the write lock on the whole database instead."
+        ),
         Insight::Racy => format!(
             "{name} was released together with another waiter; a real server may run them in either order."
         ),
@@ -303,14 +306,31 @@ fn insight(run: &Run, op: &Op, insight: &Insight) -> String {
 /// a version that was committed while it waited.
 fn recheck_in_log(run: &Run, op: &Op) -> Option<Insight> {
     let level = run.engine.profile.level_for(op.sent.isolation);
-    let is_told = op.reply.insights.iter().any(|insight| matches!(insight, Insight::Rechecked { .. }));
-    let blockers = &op.sent.wait.as_ref().filter(|wait| !is_told && level.writes == Sight::Statement && wait.on == Resource::Row(None))?.blockers;
+    let is_told =
+        op.reply.insights.iter().any(|insight| matches!(insight, Insight::Rechecked { .. }));
+    let blockers = &op
+        .sent
+        .wait
+        .as_ref()
+        .filter(|wait| {
+            !is_told && level.writes == Sight::Statement && wait.on == Resource::Row(None)
+        })?
+        .blockers;
     let theirs = run.trace.ops.iter().filter(|other| {
-        blockers.contains(&other.sent.session) && other.sent.txn.is_some_and(|txn| run.trace.is_committed(txn) && run.trace.transactions[txn].ended >= op.sent.at)
+        blockers.contains(&other.sent.session)
+            && other.sent.txn.is_some_and(|txn| {
+                run.trace.is_committed(txn) && run.trace.transactions[txn].ended >= op.sent.at
+            })
     });
-    let mut written = theirs.flat_map(|other| &other.reply.writes).filter(|write| write.old.is_some());
-    let newer = written.find(|write| op.reply.writes.iter().any(|own| own.table == write.table && own.old == write.new))?;
-    Some(Insight::Rechecked { row: RowRef { table: newer.table, values: newer.new.clone()? }, still_matches: true })
+    let mut written =
+        theirs.flat_map(|other| &other.reply.writes).filter(|write| write.old.is_some());
+    let newer = written.find(|write| {
+        op.reply.writes.iter().any(|own| own.table == write.table && own.old == write.new)
+    })?;
+    Some(Insight::Rechecked {
+        row: RowRef { table: newer.table, values: newer.new.clone()? },
+        still_matches: true,
+    })
 }
 
 /// Why a statement waited or failed, if it did.
@@ -318,19 +338,18 @@ pub fn why(run: &Run, op: &Op) -> Option<String> {
     let name = session(run, op.sent.session);
     let waited =
         op.sent.wait.iter().map(|waits| format!("{name} waited for {}.", wait(run, waits)));
-    let has_account = op
-        .reply
-        .insights
-        .iter()
-        .any(|insight| !matches!(insight, Insight::Racy | Insight::Rechecked { .. }));
+    let has_account = op.reply.insights.iter().any(|insight| {
+        !matches!(insight, Insight::Racy | Insight::Rechecked { .. } | Insight::LockedDatabase)
+    });
     let failed = op.error().filter(|error| error.cause.is_concurrency() && !has_account).map(|error| match error.cause {
         Cause::Conflict if op.aborted_by_ssi() => format!("SSI found two rw conflicts in a row around {name}, which could have closed a cycle."),
-        Cause::Conflict => format!("Another transaction has changed what {name} read or wanted to change, so {name} must start again."),
+        Cause::Conflict => format!("Another transaction got in first with a write that conflicts with what {name} has read or wants to change, so {name} must start again."),
         Cause::Deadlock => format!("Sessions were waiting for each other, and {name} was the victim."),
         _ => format!("{name} would not wait for a lock that another session held."),
     });
     let observed = recheck_in_log(run, op);
-    let insights = op.reply.insights.iter().chain(&observed).take(4).map(|known| insight(run, op, known));
+    let insights =
+        op.reply.insights.iter().chain(&observed).take(4).map(|known| insight(run, op, known));
     Some(waited.chain(insights).chain(failed).join(" ")).filter(|text| !text.is_empty())
 }
 

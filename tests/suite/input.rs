@@ -19,24 +19,41 @@ pub fn register(suite: &mut Suite) {
 fn how_a_file_was_saved_changes_nothing() {
     let clean = isolab(&["show", "write-skew"]).stdout;
     let run = |bytes: Vec<u8>| {
-        let run = with_input(&["run", "-", "-l", "Snapshot_Isolation", "-f", "json"], bytes).runs().remove(0);
-        (each(&run["steps"], "rows"), run["invariants"].to_string().to_lowercase(), run["anomalies"].clone())
+        let run = with_input(&["run", "-", "-l", "Snapshot_Isolation", "-f", "json"], bytes)
+            .runs()
+            .remove(0);
+        (
+            each(&run["steps"], "rows"),
+            run["invariants"].to_string().to_lowercase(),
+            run["anomalies"].clone(),
+        )
     };
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let shouted = clean.replace("invariant:", "INVARIANT :").replace("THEN ROLLBACK", "then rollback").replace("IF ", "if ");
-    let variants = [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.trim_end().trim_end_matches(';').to_owned(), shouted];
+    let shouted = clean
+        .replace("invariant:", "INVARIANT :")
+        .replace("THEN ROLLBACK", "then rollback")
+        .replace("IF ", "if ");
+    let variants = [
+        format!("\u{feff}{clean}"),
+        clean.replace('\n', "\r\n"),
+        clean.trim_end().trim_end_matches(';').to_owned(),
+        shouted,
+    ];
     for variant in variants.map(String::into_bytes).into_iter().chain([utf16]) {
         assert_eq!(run(variant), run(clean.clone().into_bytes()));
     }
-    with_input(&["run", "-"], b"a: SELECT 1;\na: SELECT 'caf\xe9';").is_refused(&["line 2", "not UTF-8"]);
+    with_input(&["run", "-"], b"a: SELECT 1;\na: SELECT 'caf\xe9';")
+        .is_refused(&["line 2", "not UTF-8"]);
 }
 
 fn misspelt_names_get_a_suggestion() {
     isolab(&["run", "write-skw"]).is_refused(&["did you mean `write-skew`"]);
-    isolab(&["run", "write-skew", "-l", "serialisable"]).is_refused(&["did you mean `serializable`"]);
+    isolab(&["run", "write-skew", "-l", "serialisable"])
+        .is_refused(&["did you mean `serializable`"]);
     isolab(&["run", "write-skew", "-e", "postgress"]).is_refused(&["did you mean `postgres`"]);
     isolab(&["run", "nowhere.sql"]).is_refused(&["cannot read nowhere.sql"]);
-    with_input(&["run", "-"], "a: SELECT 1 AS total;\nSELECT :totl;").is_refused(&["did you mean `total`", "<stdin>:2:8"]);
+    with_input(&["run", "-"], "a: SELECT 1 AS total;\nSELECT :totl;")
+        .is_refused(&["did you mean `total`", "<stdin>:2:8"]);
 }
 
 fn mistakes_in_a_scenario_point_at_their_line() {
@@ -54,7 +71,8 @@ fn mistakes_in_a_scenario_point_at_their_line() {
         ("invariant: DELETE FROM t; a: BEGIN;", "only reads"),
         ("a@standby: BEGIN;", "can be `@replica`"),
     ] {
-        with_input(&["run", "-"], format!("CREATE TABLE t (id int PRIMARY KEY);\n{second_line}")).is_refused(&[cause, "<stdin>:2:"]);
+        with_input(&["run", "-"], format!("CREATE TABLE t (id int PRIMARY KEY);\n{second_line}"))
+            .is_refused(&[cause, "<stdin>:2:"]);
     }
     with_input(&["run", "-"], "").is_refused(&["has no steps"]);
 }
@@ -73,7 +91,12 @@ fn sql_that_mvcc_lacks_is_named() {
         ("CREATE TABLE u (at point); a: BEGIN", "type"),
         ("CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 1'; a: BEGIN", "CREATE FUNCTION"),
     ] {
-        with_input(&["run", "-"], format!("CREATE TABLE t (id int);\n{sql}")).is_refused(&["mvcc does not support", named, "--engine postgres", "<stdin>:2:"]);
+        with_input(&["run", "-"], format!("CREATE TABLE t (id int);\n{sql}")).is_refused(&[
+            "mvcc does not support",
+            named,
+            "--engine postgres",
+            "<stdin>:2:",
+        ]);
     }
 }
 
@@ -93,7 +116,12 @@ fn input_past_a_limit_is_refused() {
 fn passwords_are_never_printed() {
     let folder = tempfile::tempdir().unwrap();
     let nobody_listens = format!("postgres://ann:hunter2@/db?host={}", folder.path().display());
-    for args in [["-e", &nobody_listens], ["-e", "postgrse://ann:hunter2@localhost/db"], ["-e", "mvcc://ann:hunter2@localhost"], ["--deny", &nobody_listens]] {
+    for args in [
+        ["-e", &nobody_listens],
+        ["-e", "postgrse://ann:hunter2@localhost/db"],
+        ["-e", "mvcc://ann:hunter2@localhost"],
+        ["--deny", &nobody_listens],
+    ] {
         let outcome = isolab(&["run", "write-skew", args[0], args[1]]);
         outcome.is_refused(&["error"]);
         assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
@@ -102,7 +130,12 @@ fn passwords_are_never_printed() {
 
 fn mistakes_in_a_spec_point_at_their_line() {
     let spec = "session s1\nstep one { SELECT 1; }\n";
-    for (last_line, cause) in [("permutation onw", "did you mean `one`"), ("step one { }", "duplicate step"), ("step two { SELECT", "between { and }"), ("permutation one(one)", "its own session")] {
+    for (last_line, cause) in [
+        ("permutation onw", "did you mean `one`"),
+        ("step one { }", "duplicate step"),
+        ("step two { SELECT", "between { and }"),
+        ("permutation one(one)", "its own session"),
+    ] {
         with_input(&["run", "-"], format!("{spec}{last_line}")).is_refused(&[cause, "<stdin>:3:"]);
     }
 }
@@ -116,11 +149,17 @@ fn the_output_never_replaces_the_scenario() {
 
 /// Drops, doubles or swaps words of real scripts. Any result or refusal will do, but not a panic.
 fn damaged_scenarios_never_crash() {
-    let sources = ["tests/twin/queries.sql", "tests/twin/writes.sql", "tests/cases/voucher-used-twice.sql", "tests/cases/ok-queue-skip-locked.sql"];
+    let sources = [
+        "tests/twin/queries.sql",
+        "tests/twin/writes.sql",
+        "tests/cases/voucher-used-twice.sql",
+        "tests/cases/ok-queue-skip-locked.sql",
+    ];
     let sources = sources.map(|path| crate::support::read(crate::support::project_file(path)));
     for seed in 0..crate::support::setting("ISOLAB_PROGRAMS", 120) {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut words: Vec<&str> = sources[seed as usize % sources.len()].split_inclusive([' ', '(', ')', ',']).collect();
+        let mut words: Vec<&str> =
+            sources[seed as usize % sources.len()].split_inclusive([' ', '(', ')', ',']).collect();
         let (here, there) = (rng.usize(..words.len()), rng.usize(..words.len()));
         match rng.u8(..3) {
             0 => _ = words.remove(here),

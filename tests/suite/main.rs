@@ -6,7 +6,9 @@
 mod cases;
 mod corpus;
 mod differential;
+mod engines;
 mod input;
+mod mysql;
 mod postgres;
 mod programs;
 mod properties;
@@ -21,7 +23,9 @@ fn main() {
         cases::register,
         corpus::register,
         differential::register,
+        engines::register,
         input::register,
+        mysql::register,
         postgres::register,
         properties::register,
         reports::register,

@@ -8,7 +8,9 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User};
 
-use crate::support::{Outcome, PROGRAM, Suite, each, find_program, finish, free_port, isolab, with_input};
+use crate::support::{
+    Outcome, PROGRAM, Suite, each, find_program, finish, free_port, isolab, with_input,
+};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &["postgres", "openssl"]; a_url_uses_a_scratch_database, a_role_without_createdb_gets_a_schema, tls_is_checked_as_asked);
@@ -24,12 +26,22 @@ struct Server {
 impl Server {
     /// It has a table `doctors` of its own, a role `plain` that can do little, and TLS.
     fn start() -> Self {
-        let programs = find_program("initdb")[0].canonicalize().unwrap().parent().unwrap().to_owned();
-        let server = Self { folder: tempfile::tempdir_in("/tmp").unwrap(), programs, port: free_port() };
-        std::os::unix::fs::chown(&server.folder, Self::owner().map(|user| user.uid.as_raw()), None).unwrap();
-        server.run(server.programs.join("initdb"), "-D data -U admin --auth-local trust --auth-host scram-sha-256 --no-sync");
+        let programs =
+            find_program("initdb")[0].canonicalize().unwrap().parent().unwrap().to_owned();
+        let server =
+            Self { folder: tempfile::tempdir_in("/tmp").unwrap(), programs, port: free_port() };
+        std::os::unix::fs::chown(&server.folder, Self::owner().map(|user| user.uid.as_raw()), None)
+            .unwrap();
+        server.run(
+            server.programs.join("initdb"),
+            "-D data -U admin --auth-local trust --auth-host scram-sha-256 --no-sync",
+        );
         server.run("openssl", "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout data/server.key -out data/server.crt");
-        let settings = format!("port={}\nssl=on\nfsync=off\nlisten_addresses='127.0.0.1'\nunix_socket_directories='{}'", server.port, server.folder.path().display());
+        let settings = format!(
+            "port={}\nssl=on\nfsync=off\nlisten_addresses='127.0.0.1'\nunix_socket_directories='{}'",
+            server.port,
+            server.folder.path().display()
+        );
         std::fs::write(server.folder.path().join("data/postgresql.auto.conf"), settings).unwrap();
         server.run(server.programs.join("pg_ctl"), "-D data -l log -w start");
         server.sql("ALTER ROLE admin PASSWORD 'p@ss'; CREATE ROLE plain LOGIN PASSWORD 'p@ss'; GRANT CREATE ON DATABASE postgres TO plain");
@@ -50,7 +62,22 @@ impl Server {
 
     fn sql(&self, sql: &str) -> String {
         let mut psql = Command::new(self.programs.join("psql"));
-        let outcome = finish(psql.args(["-XAt", "-U", "admin", "-d", "postgres", "-p", &self.port.to_string(), "-c", sql, "-h"]).arg(self.folder.path()), b"");
+        let outcome = finish(
+            psql.args([
+                "-XAt",
+                "-U",
+                "admin",
+                "-d",
+                "postgres",
+                "-p",
+                &self.port.to_string(),
+                "-c",
+                sql,
+                "-h",
+            ])
+            .arg(self.folder.path()),
+            b"",
+        );
         assert_eq!(outcome.status, 0, "{outcome:?}");
         outcome.stdout.trim().to_owned()
     }
@@ -79,7 +106,8 @@ impl Drop for Server {
 /// Starts a run that would take ten minutes, and presses Ctrl-C once `is_under_way` says so.
 fn interrupt(command: &mut Command, is_under_way: impl Fn() -> bool) {
     let script = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&script, "CREATE TABLE t (id int); a: BEGIN; LOCK t; SELECT pg_sleep(600);").unwrap();
+    std::fs::write(&script, "CREATE TABLE t (id int); a: BEGIN; LOCK t; SELECT pg_sleep(600);")
+        .unwrap();
     let child = command.arg(script.path()).stderr(Stdio::piped()).spawn().unwrap();
     let reached = (0..1200).any(|_| {
         std::thread::sleep(Duration::from_millis(50));
@@ -87,7 +115,10 @@ fn interrupt(command: &mut Command, is_under_way: impl Fn() -> bool) {
     });
     kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
     let output = child.wait_with_output().unwrap();
-    assert_eq!((reached, output.status.code(), String::from_utf8_lossy(&output.stderr).trim()), (true, Some(130), "error: interrupted"));
+    assert_eq!(
+        (reached, output.status.code(), String::from_utf8_lossy(&output.stderr).trim()),
+        (true, Some(130), "error: interrupted")
+    );
 }
 
 fn finds_write_skew(outcome: &Outcome) {
@@ -98,11 +129,24 @@ fn a_url_uses_a_scratch_database() {
     let server = Server::start();
     let arguments = ["run", "write-skew", "-l", "rr", "-f", "json", "-e"];
     finds_write_skew(&finish(Command::new(PROGRAM).args(arguments).arg(server.url("admin")), b""));
-    let variables = [("PGHOST", "127.0.0.1"), ("PGPORT", &server.port.to_string()), ("PGUSER", "admin"), ("PGPASSWORD", "p@ss"), ("PGDATABASE", "postgres")];
-    finds_write_skew(&finish(Command::new(PROGRAM).args(arguments).arg("postgres://").envs(variables), b""));
-    isolab(&["run", "write-skew", "-e", &server.url("admin").replace("p%40ss", "wrong")]).is_refused(&["cannot connect", "password authentication failed"]);
-    with_input(&["run", "-", "-e", &server.url("admin")], "a: DELETE FROM doctors;").is_refused(&["does not exist"]);
-    interrupt(Command::new(PROGRAM).args(["run", "-e", &server.url("admin")]), || server.is_sleeping());
+    let variables = [
+        ("PGHOST", "127.0.0.1"),
+        ("PGPORT", &server.port.to_string()),
+        ("PGUSER", "admin"),
+        ("PGPASSWORD", "p@ss"),
+        ("PGDATABASE", "postgres"),
+    ];
+    finds_write_skew(&finish(
+        Command::new(PROGRAM).args(arguments).arg("postgres://").envs(variables),
+        b"",
+    ));
+    isolab(&["run", "write-skew", "-e", &server.url("admin").replace("p%40ss", "wrong")])
+        .is_refused(&["cannot connect", "password authentication failed"]);
+    with_input(&["run", "-", "-e", &server.url("admin")], "a: DELETE FROM doctors;")
+        .is_refused(&["does not exist"]);
+    interrupt(Command::new(PROGRAM).args(["run", "-e", &server.url("admin")]), || {
+        server.is_sleeping()
+    });
     server.assert_untouched();
 }
 
@@ -110,14 +154,48 @@ fn a_role_without_createdb_gets_a_schema() {
     let server = Server::start();
     let url = server.url("plain");
     isolab(&["run", "write-skew", "-e", &url]).is_refused(&["--scratch-schema"]);
-    finds_write_skew(&isolab(&["run", "write-skew", "-l", "rr", "-f", "json", "-e", &url, "--scratch-schema"]));
+    finds_write_skew(&isolab(&[
+        "run",
+        "write-skew",
+        "-l",
+        "rr",
+        "-f",
+        "json",
+        "-e",
+        &url,
+        "--scratch-schema",
+    ]));
     let deadlock = crate::support::project_file("tests/cases/foreign-key-deadlock.sql");
-    let run = isolab(&["run", deadlock.to_str().unwrap(), "-l", "rc", "-f", "json", "-e", &url, "--scratch-schema"]).runs().remove(0);
-    assert_eq!((run["steps"][5]["code"].as_str(), run["verdict"].as_str()), (Some("40P01"), Some("clean")));
-    for sql in ["DELETE FROM public.doctors", "DELETE FROM \"public\" . doctors", "SET search_path = public", "DO $$ BEGIN DELETE FROM public.doctors; END $$", "RESET ALL; DELETE FROM doctors"] {
-        with_input(&["run", "-", "-e", &url, "--scratch-schema"], format!("a: {sql};")).is_refused(&["a scenario may not"]);
+    let run = isolab(&[
+        "run",
+        deadlock.to_str().unwrap(),
+        "-l",
+        "rc",
+        "-f",
+        "json",
+        "-e",
+        &url,
+        "--scratch-schema",
+    ])
+    .runs()
+    .remove(0);
+    assert_eq!(
+        (run["steps"][5]["code"].as_str(), run["verdict"].as_str()),
+        (Some("40P01"), Some("clean"))
+    );
+    for sql in [
+        "DELETE FROM public.doctors",
+        "DELETE FROM \"public\" . doctors",
+        "SET search_path = public",
+        "DO $$ BEGIN DELETE FROM public.doctors; END $$",
+        "RESET ALL; DELETE FROM doctors",
+    ] {
+        with_input(&["run", "-", "-e", &url, "--scratch-schema"], format!("a: {sql};"))
+            .is_refused(&["a scenario may not"]);
     }
-    interrupt(Command::new(PROGRAM).args(["run", "--scratch-schema", "-e", &url]), || server.is_sleeping());
+    interrupt(Command::new(PROGRAM).args(["run", "--scratch-schema", "-e", &url]), || {
+        server.is_sleeping()
+    });
     server.assert_untouched();
 }
 
@@ -125,8 +203,26 @@ fn tls_is_checked_as_asked() {
     let server = Server::start();
     let root = format!("sslrootcert={}", server.folder.path().join("data/server.crt").display());
     let script = "a: SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid();";
-    let connect = |host: &str, query: &str| with_input(&["run", "-", "-l", "rc", "-f", "json", "-e", &format!("{}?{query}", server.url("admin").replace("127.0.0.1", host))], script);
-    for (host, query, encrypted) in [("127.0.0.1", "sslmode=disable", "f"), ("127.0.0.1", "sslmode=require", "t"), ("localhost", &format!("sslmode=verify-full&{root}"), "t")] {
+    let connect = |host: &str, query: &str| {
+        with_input(
+            &[
+                "run",
+                "-",
+                "-l",
+                "rc",
+                "-f",
+                "json",
+                "-e",
+                &format!("{}?{query}", server.url("admin").replace("127.0.0.1", host)),
+            ],
+            script,
+        )
+    };
+    for (host, query, encrypted) in [
+        ("127.0.0.1", "sslmode=disable", "f"),
+        ("127.0.0.1", "sslmode=require", "t"),
+        ("localhost", &format!("sslmode=verify-full&{root}"), "t"),
+    ] {
         assert_eq!(connect(host, query).runs()[0]["steps"][0]["rows"][0][0], encrypted);
     }
     connect("127.0.0.1", &format!("sslmode=verify-full&{root}")).is_refused(&["certificate"]);
@@ -141,12 +237,15 @@ fn a_throwaway_server_leaves_nothing_behind() {
         command.env("TMPDIR", folder.path()).args(["run", "-e", "postgres"]);
         command
     };
-    let holds = |pattern: &str| glob::glob(&format!("{}/{pattern}", folder.path().display())).unwrap().flatten().next();
+    let holds = |pattern: &str| {
+        glob::glob(&format!("{}/{pattern}", folder.path().display())).unwrap().flatten().next()
+    };
     finish(command().arg("-"), b"a: SELEC;").is_refused(&["syntax error"]);
     interrupt(&mut command(), || holds("*/primary").is_some());
     let server = std::cell::Cell::new(0);
     interrupt(&mut command(), || {
-        let pid = holds("*/.s.PGSQL.5432.lock").and_then(|lock| std::fs::read_to_string(lock).ok()?.lines().next()?.parse().ok());
+        let pid = holds("*/.s.PGSQL.5432.lock")
+            .and_then(|lock| std::fs::read_to_string(lock).ok()?.lines().next()?.parse().ok());
         pid.inspect(|pid| server.set(*pid)).is_some()
     });
     assert_eq!((holds("*"), kill(Pid::from_raw(server.get()), None).is_ok()), (None, false));
@@ -163,5 +262,8 @@ fn any_sql_that_the_server_takes_gets_verdicts() {
         a, b: BEGIN; SELECT count(*) OVER (), shift FROM ward.doctors WHERE on_call; SELECT leave(:session), upper(:shift); COMMIT;";
     let outcome = with_input(&["run", "-", "-e", "postgres", "-l", "rr", "-f", "json"], script);
     finds_write_skew(&outcome);
-    assert_eq!((&outcome.runs()[0]["partial_graph"], &outcome.runs()[0]["serializable"]), (&false.into(), &false.into()));
+    assert_eq!(
+        (&outcome.runs()[0]["partial_graph"], &outcome.runs()[0]["serializable"]),
+        (&false.into(), &false.into())
+    );
 }

@@ -4,12 +4,16 @@ use serde_json::{Value, json};
 
 use crate::support::{Suite, each, items, play, with_input};
 
-const COUNTER: &str = "CREATE TABLE t (id integer PRIMARY KEY, v integer); INSERT INTO t VALUES (1, 10), (2, 20);\n";
+const COUNTER: &str =
+    "CREATE TABLE t (id integer PRIMARY KEY, v integer); INSERT INTO t VALUES (1, 10), (2, 20);\n";
 
 pub fn register(suite: &mut Suite) {
     let tests: [(&str, fn(&str)); 13] = [
         ("variables_keep_their_types_and_stay_text", variables_keep_their_types_and_stay_text),
-        ("a_guarded_rollback_skips_the_rest_of_the_transaction", a_guarded_rollback_skips_the_rest_of_the_transaction),
+        (
+            "a_guarded_rollback_skips_the_rest_of_the_transaction",
+            a_guarded_rollback_skips_the_rest_of_the_transaction,
+        ),
         ("an_error_skips_to_the_closing_commit", an_error_skips_to_the_closing_commit),
         ("a_level_in_the_script_wins", a_level_in_the_script_wins),
         ("an_open_transaction_is_rolled_back", an_open_transaction_is_rolled_back),
@@ -17,7 +21,10 @@ pub fn register(suite: &mut Suite) {
         ("the_clock_hides_no_anomaly", the_clock_hides_no_anomaly),
         ("an_order_that_changes_is_a_read", an_order_that_changes_is_a_read),
         ("tables_without_a_key_get_edges", tables_without_a_key_get_edges),
-        ("a_read_that_needs_two_writers_is_a_stated_gap", a_read_that_needs_two_writers_is_a_stated_gap),
+        (
+            "a_read_that_needs_two_writers_is_a_stated_gap",
+            a_read_that_needs_two_writers_is_a_stated_gap,
+        ),
         ("a_script_that_ends_waiting_is_refused", a_script_that_ends_waiting_is_refused),
         ("a_mistake_is_never_a_verdict", a_mistake_is_never_a_verdict),
         ("twelve_transactions_are_decided", twelve_transactions_are_decided),
@@ -44,33 +51,73 @@ fn variables_keep_their_types_and_stay_text(engine: &str) {
         engine,
         "rc",
     );
-    assert_eq!(run["steps"][1]["rows"], json!([["t", "4000000001", "2024-03-01", "o'; DROP TABLE t; -- \\", "f", ":n", "5", "a", "1", null]]));
+    assert_eq!(
+        run["steps"][1]["rows"],
+        json!([[
+            "t",
+            "4000000001",
+            "2024-03-01",
+            "o'; DROP TABLE t; -- \\",
+            "f",
+            ":n",
+            "5",
+            "a",
+            "1",
+            null
+        ]])
+    );
     assert_eq!((&run["failed_assertions"], &run["verdict"]), (&json!([5]), &json!("wrong")));
 }
 
 fn a_guarded_rollback_skips_the_rest_of_the_transaction(engine: &str) {
-    let script = format!("{COUNTER} a: BEGIN; IF true THEN ROLLBACK; SELECT v FROM t; IF true THEN COMMIT; COMMIT; SELECT :v IS NULL; BEGIN; IF true THEN COMMIT; SELECT 1; BEGIN; COMMIT;");
+    let script = format!(
+        "{COUNTER} a: BEGIN; IF true THEN ROLLBACK; SELECT v FROM t; IF true THEN COMMIT; COMMIT; SELECT :v IS NULL; BEGIN; IF true THEN COMMIT; SELECT 1; BEGIN; COMMIT;"
+    );
     let run = play(&script, engine, "rc");
     assert_eq!(statuses(&run), "ok ok skipped skipped skipped ok ok ok skipped ok ok");
     assert_eq!(each(&run["transactions"], "name"), ["a", "a#2", "a#3", "a#4"]);
-    assert_eq!(each(&run["transactions"], "outcome"), ["aborted", "committed", "committed", "committed"]);
+    assert_eq!(
+        each(&run["transactions"], "outcome"),
+        ["aborted", "committed", "committed", "committed"]
+    );
 }
 
 fn an_error_skips_to_the_closing_commit(engine: &str) {
-    let script = format!("{COUNTER} a: BEGIN; UPDATE t SET v = 0; SELECT 1 / 0; ASSERT false; SELECT 1; COMMIT; ASSERT :error = '22012'; BEGIN; ASSERT :error IS NULL; COMMIT; SELECT 1 / 0; SELECT 1;");
+    let script = format!(
+        "{COUNTER} a: BEGIN; UPDATE t SET v = 0; SELECT 1 / 0; ASSERT false; SELECT 1; COMMIT; ASSERT :error = '22012'; BEGIN; ASSERT :error IS NULL; COMMIT; SELECT 1 / 0; SELECT 1;"
+    );
     let run = play(&script, engine, "rc");
     assert_eq!(statuses(&run), "ok ok error skipped skipped ok ok ok ok ok error ok");
-    assert_eq!((&run["final"]["t"], &run["verdict"]), (&json!([["1", "10"], ["2", "20"]]), &json!("clean")));
+    assert_eq!(
+        (&run["final"]["t"], &run["verdict"]),
+        (&json!([["1", "10"], ["2", "20"]]), &json!("clean"))
+    );
 }
 
 fn a_level_in_the_script_wins(engine: &str) {
-    let script = |begin: &str| format!("{COUNTER} a: {begin}; SELECT v FROM t WHERE id = 1; b: UPDATE t SET v = 11; a: SELECT v FROM t WHERE id = 1; COMMIT;");
-    assert_eq!(play(&script("BEGIN; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"), engine, "rc")["verdict"], "clean");
-    assert_eq!(each(&play(&script("BEGIN ISOLATION LEVEL READ COMMITTED"), engine, "serializable")["anomalies"], "name"), ["non-repeatable read"]);
+    let script = |begin: &str| {
+        format!(
+            "{COUNTER} a: {begin}; SELECT v FROM t WHERE id = 1; b: UPDATE t SET v = 11; a: SELECT v FROM t WHERE id = 1; COMMIT;"
+        )
+    };
+    assert_eq!(
+        play(&script("BEGIN; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"), engine, "rc")["verdict"],
+        "clean"
+    );
+    assert_eq!(
+        each(
+            &play(&script("BEGIN ISOLATION LEVEL READ COMMITTED"), engine, "serializable")["anomalies"],
+            "name"
+        ),
+        ["non-repeatable read"]
+    );
 }
 
 fn an_open_transaction_is_rolled_back(engine: &str) {
-    let outcome = with_input(&["run", "-", "-e", engine, "-l", "rc"], format!("{COUNTER} a: BEGIN; DELETE FROM t;"));
+    let outcome = with_input(
+        &["run", "-", "-e", engine, "-l", "rc"],
+        format!("{COUNTER} a: BEGIN; DELETE FROM t;"),
+    );
     outcome.says(&["a was still open at the end, and was rolled back", "(1, 10) (2, 20)"]);
 }
 
@@ -88,17 +135,36 @@ fn the_clock_and_random_keys_raise_no_alarm(engine: &str) {
 }
 
 fn the_clock_hides_no_anomaly(engine: &str) {
-    let run = play(&format!("{STAMPED} a: BEGIN; SELECT at FROM t; b: UPDATE t SET at = now(); a: SELECT at FROM t; COMMIT;"), engine, "rc");
+    let run = play(
+        &format!(
+            "{STAMPED} a: BEGIN; SELECT at FROM t; b: UPDATE t SET at = now(); a: SELECT at FROM t; COMMIT;"
+        ),
+        engine,
+        "rc",
+    );
     assert_eq!(each(&run["anomalies"], "type"), ["G-single-item"]);
     assert_ne!(run["serializable"], true);
 }
 
 fn an_order_that_changes_is_a_read(engine: &str) {
-    let script = |query: &str, change: &str| format!("{COUNTER} a: BEGIN; {query}; b: {change}; a: {query}; COMMIT;");
-    assert_eq!(play(&script("SELECT id FROM t ORDER BY v", "UPDATE t SET v = 30 WHERE id = 1"), engine, "rc")["serializable"], false);
+    let script = |query: &str, change: &str| {
+        format!("{COUNTER} a: BEGIN; {query}; b: {change}; a: {query}; COMMIT;")
+    };
+    assert_eq!(
+        play(
+            &script("SELECT id FROM t ORDER BY v", "UPDATE t SET v = 30 WHERE id = 1"),
+            engine,
+            "rc"
+        )["serializable"],
+        false
+    );
     // Here only the rows' place in the table changes, which decides ties and an unordered LIMIT.
     for query in ["SELECT id FROM t ORDER BY v * 0", "SELECT id FROM t LIMIT 1"] {
-        assert_ne!(play(&script(query, "UPDATE t SET v = v WHERE id = 1"), engine, "rc")["verdict"], "wrong", "{query}");
+        assert_ne!(
+            play(&script(query, "UPDATE t SET v = v WHERE id = 1"), engine, "rc")["verdict"],
+            "wrong",
+            "{query}"
+        );
     }
 }
 
@@ -109,25 +175,42 @@ fn tables_without_a_key_get_edges(engine: &str) {
 }
 
 fn a_read_that_needs_two_writers_is_a_stated_gap(engine: &str) {
-    let script = format!("{COUNTER} a: BEGIN; SELECT EXISTS (SELECT 1 FROM t); b: DELETE FROM t WHERE id = 1; c: DELETE FROM t WHERE id = 2; a: SELECT count(*) FROM t; COMMIT;");
+    let script = format!(
+        "{COUNTER} a: BEGIN; SELECT EXISTS (SELECT 1 FROM t); b: DELETE FROM t WHERE id = 1; c: DELETE FROM t WHERE id = 2; a: SELECT count(*) FROM t; COMMIT;"
+    );
     let run = play(&script, engine, "rc");
-    assert_eq!((&run["serializable"], &run["unexplained"], items(&run["anomalies"])), (&json!(false), &json!([1]), &[][..]));
+    assert_eq!(
+        (&run["serializable"], &run["unexplained"], items(&run["anomalies"])),
+        (&json!(false), &json!([1]), &[][..])
+    );
 }
 
 fn a_script_that_ends_waiting_is_refused(engine: &str) {
     let script = format!("{COUNTER}a: BEGIN; DELETE FROM t;\nb: DELETE FROM t;\nb: SELECT 1;");
-    with_input(&["run", "-", "-e", engine], script).is_refused(&["b is still waiting for a", "<stdin>:3:4"]);
+    with_input(&["run", "-", "-e", engine], script)
+        .is_refused(&["b is still waiting for a", "<stdin>:3:4"]);
 }
 
 fn a_mistake_is_never_a_verdict(engine: &str) {
-    for (mistake, phrases) in [("SELECT w FROM t", ["column \"w\"", "<stdin>:3"]), ("SELECT 1 FROM u", ["relation \"u\"", "<stdin>:3"]), ("SELEC 1", ["syntax error", "<stdin>:3"])] {
-        with_input(&["run", "-", "-e", engine], format!("{COUNTER}a: BEGIN;\na: {mistake};")).is_refused(&phrases);
+    for (mistake, phrases) in [
+        ("SELECT w FROM t", ["column \"w\"", "<stdin>:3"]),
+        ("SELECT 1 FROM u", ["relation \"u\"", "<stdin>:3"]),
+        ("SELEC 1", ["syntax error", "<stdin>:3"]),
+    ] {
+        with_input(&["run", "-", "-e", engine], format!("{COUNTER}a: BEGIN;\na: {mistake};"))
+            .is_refused(&phrases);
     }
 }
 
 fn twelve_transactions_are_decided(engine: &str) {
     let sessions: Vec<String> = (1..=12).map(|number| format!("s{number}")).collect();
-    let script = format!("CREATE TABLE t (who text PRIMARY KEY);\n{}: BEGIN; SELECT count(*) FROM t; INSERT INTO t VALUES (:session); COMMIT;", sessions.join(", "));
+    let script = format!(
+        "CREATE TABLE t (who text PRIMARY KEY);\n{}: BEGIN; SELECT count(*) FROM t; INSERT INTO t VALUES (:session); COMMIT;",
+        sessions.join(", ")
+    );
     let run = play(&script, engine, "rr");
-    assert_eq!((&run["serializable"], each(&run["anomalies"], "type")), (&json!(false), vec!["G2".to_owned()]));
+    assert_eq!(
+        (&run["serializable"], each(&run["anomalies"], "type")),
+        (&json!(false), vec!["G2".to_owned()])
+    );
 }

@@ -25,9 +25,15 @@ impl Suite {
         test: impl FnOnce() + Send + 'static,
     ) {
         let missing = needs.iter().find(|need| !is_present(need));
-        let is_ignored = missing.is_some_and(|need| *need == "corpus" || std::env::var_os("ISOLAB_REQUIRE_ALL").is_none());
-let missing = missing.map(|need| format!("{need} is not installed"));
-        let run = move || { missing.map_or(Ok(()), Err)?; test(); Ok(()) };
+        let is_ignored = missing.is_some_and(|need| {
+            *need == "corpus" || std::env::var_os("ISOLAB_REQUIRE_ALL").is_none()
+        });
+        let missing = missing.map(|need| format!("{need} is not installed"));
+        let run = move || {
+            missing.map_or(Ok(()), Err)?;
+            test();
+            Ok(())
+        };
         self.trials.push(Trial::test(name, run).with_ignored_flag(is_ignored));
     }
 }

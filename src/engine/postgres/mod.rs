@@ -120,7 +120,13 @@ impl Server for Postgres {
             self.manner = setup.manner.clone();
         }
         self.pause_replica(false).await?;
-        self.monitor.rows(&self.session_settings("monitor", Isolation::ReadCommitted)).await?;
+        let settings = self
+            .monitor
+            .attempt(&self.session_settings("monitor", Isolation::ReadCommitted))
+            .await?;
+        settings.map_err(|refusal| {
+            Error::new(format!("PostgreSQL refused a setting: {}", refusal.message()))
+        })?;
         self.monitor
             .rows(&self.scratch.fill(include_str!("../../../sql/postgres/wipe.sql")))
             .await?;

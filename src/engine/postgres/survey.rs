@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::connection::Connection;
 use super::scratch::Scratch;
-use crate::engine::server::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
+use crate::engine::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
 use crate::engine::{Dialect, Draw, RowChange, TextRow};
 use crate::error::Result;
 use crate::sql::token::quote_name;
@@ -125,7 +125,8 @@ impl Staging for Survey {
         format!("concat({}) = {}", column.sql_name, self.literal(column, text))
     }
 
-    fn delete_one(&self, table: &str, condition: &str) -> String {
+    fn delete_one(&self, table: &StagedTable, condition: &str) -> String {
+        let table = &table.sql_name;
         format!(
             "DELETE FROM ONLY {table} WHERE ctid = (SELECT ctid FROM ONLY {table} WHERE {condition} LIMIT 1)"
         )

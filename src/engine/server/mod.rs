@@ -3,7 +3,6 @@
 mod live;
 mod order;
 pub mod process;
-pub mod staging;
 
 use std::time::Duration;
 

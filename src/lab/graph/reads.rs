@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::history::{History, State};
 use super::oracle::{ABSENT, Effect, Oracle};
-use super::sight::Viewer;
+use super::sight::{Viewer, is_plain_read, names_a_table};
 use super::{Dependency, Evidence, Graph};
 use crate::check::{Anomaly, Edge, EdgeKind};
 use crate::engine::Engine;
@@ -41,20 +41,19 @@ pub fn explain_all(
     ops: &[usize],
     graph: &mut Graph,
 ) -> Result<()> {
-    let (trace, profile) = (evidence.trace, engine.identity().profile);
+    let trace = evidence.trace;
     let mut open_questions = Vec::new();
     for &at in ops {
         let op = &trace.ops[at];
         let Some(txn) = op.sent.txn else { continue };
+        let sight = engine.sight(op.sent.isolation, is_plain_read(op));
         let mut oracle = Oracle::new(engine, evidence, history, op);
         // Taking a lock reads no row, and running it again alone says nothing.
-        let only_locks = op.traits().senses_locks
-            && !op.traits().writes
-            && !op.sent.request.sql.to_ascii_lowercase().contains("from");
+        let only_locks = op.traits().senses_locks && !op.traits().writes && !names_a_table(op);
         let seen = match op.sent.request.command {
             _ if only_locks || op.sent.request.sql.contains("advisory_unlock") => continue,
             Command::Schema => None,
-            _ => Viewer { trace, history, profile, at, txn }.explain(&mut oracle)?,
+            _ => Viewer { trace, history, sight, at, txn }.explain(&mut oracle)?,
         };
         let Some(seen) = seen else {
             graph.unexplained.push(at);
@@ -143,7 +142,7 @@ impl Reader<'_> {
                 (Some(true), _) => {
                     let witness = self.witness(swaps)?;
                     self.add_edge(kind, witness)?;
-linked.push(*writer);
+                    linked.push(*writer);
                 }
                 (None, Some(writer)) => {
                     let (from, to) = if kind == EdgeKind::Rw {
@@ -153,10 +152,15 @@ linked.push(*writer);
                     };
                     self.open_questions.push((self.at, from, to));
                 }
-                                _ => {}
+                _ => {}
             }
         }
-        let unlinked: Vec<Swap> = chains.iter().flatten().copied().filter(|swap| !linked.contains(&self.history.writer(swap.row, swap.write))).collect();
+        let unlinked: Vec<Swap> = chains
+            .iter()
+            .flatten()
+            .copied()
+            .filter(|swap| !linked.contains(&self.history.writer(swap.row, swap.write)))
+            .collect();
         if by_writer.len() > 1 && !unlinked.is_empty() && self.matters(&unlinked)? != Some(false) {
             self.graph.joint_reads.push(self.at);
         }
@@ -222,7 +226,8 @@ linked.push(*writer);
         };
         let depends_on_it = self.matters(&[before])? == Some(true);
         let read: Vec<Dependency> = self.dependency(EdgeKind::Wr, before)?.into_iter().collect();
-        let same_writer = |version: &&usize| history.writer(row, **version) == history.writer(row, seen);
+        let same_writer =
+            |version: &&usize| history.writer(row, **version) == history.writer(row, seen);
         match installed.iter().find(same_writer).filter(|_| history.stands(row, seen, usize::MAX)) {
             None if depends_on_it => self.graph.report(Anomaly::AbortedRead, read),
             None => {}

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::history::{History, State};
 use super::oracle::{ABSENT, Oracle};
-use crate::engine::{Profile, Resource, Sight};
+use crate::engine::{Resource, Sight};
 use crate::error::Result;
 use crate::lab::trace::{Op, Trace};
 use crate::sql::command::{Command, Modes};
@@ -18,7 +18,7 @@ const MIXTURES: usize = 128;
 pub struct Viewer<'a> {
     pub trace: &'a Trace,
     pub history: &'a History<'a>,
-    pub profile: &'a Profile,
+    pub sight: Sight,
     /// The op to explain, and its transaction.
     pub at: usize,
     pub txn: usize,
@@ -27,19 +27,18 @@ pub struct Viewer<'a> {
 impl Viewer<'_> {
     pub fn explain(&self, oracle: &mut Oracle) -> Result<Option<State>> {
         let (history, op) = (self.history, &self.trace.ops[self.at]);
-        let level = self.profile.level_for(op.sent.isolation);
-        let sight = if is_plain_read(op) { level.reads } else { level.writes };
+        let sight = self.sight;
         let expected = match sight {
             Sight::Dirty => self.with_own_writes(|row| history.newest(row, self.at), true),
             _ => self.as_of(self.snapshot_time(sight)),
         };
-        let latest = self.as_of(self.at);
+
         // After a wait, a statement may have re-read some rows and kept its snapshot of others.
-        let mut departures: Vec<(usize, usize)> = latest
-            .iter()
-            .copied()
-            .enumerate()
+        let mut departures: Vec<(usize, usize)> = [self.at, op.sent.at]
+            .into_iter()
+            .flat_map(|time| self.as_of(time).into_iter().enumerate())
             .filter(|(row, version)| expected[*row] != *version)
+            .unique()
             .collect();
         if sight == Sight::Dirty {
             departures.extend(self.written_by_waiting_statements());
@@ -103,11 +102,15 @@ impl Viewer<'_> {
                 op.sent.at
             }
             Sight::Statement | Sight::Latest | Sight::Dirty => self.at,
+            Sight::FirstAccess => self
+                .trace
+                .ops_of(self.txn)
+                .find(|(_, op)| op.traits().writes || names_a_table(op))
+                .map_or(self.at, |(at, _)| at),
             Sight::FirstQuery => first(&|op| op.sent.request.command.traits().is_some()),
             Sight::FirstRead => first(&|op| {
                 matches!(op.sent.request.command, Command::Begin(Modes { snapshot_now: true, .. }))
-                    || (is_plain_read(op)
-                        && op.sent.request.sql.to_ascii_lowercase().contains("from"))
+                    || (is_plain_read(op) && names_a_table(op))
             }),
         }
     }
@@ -166,6 +169,10 @@ impl Viewer<'_> {
     }
 }
 
-fn is_plain_read(op: &Op) -> bool {
+pub fn names_a_table(op: &Op) -> bool {
+    op.sent.request.sql.to_ascii_lowercase().contains("from")
+}
+
+pub fn is_plain_read(op: &Op) -> bool {
     op.sent.request.command.traits().is_some_and(|traits| !traits.writes && !traits.locks_rows)
 }

@@ -94,10 +94,9 @@ fn graph(run: &Run) -> String {
         graph.unexplained.iter().map(|op| words::step(run, run.trace.ops[*op].sent.step)).unique();
     match &graph.log_gap {
         Some(gap) => format!("{found}, but the graph is partial: {gap}"),
-        None if graph.is_partial() => format!(
-            "{found}, but the graph is partial: it cannot explain {}",
-            words::list(steps)
-        ),
+        None if graph.is_partial() => {
+            format!("{found}, but the graph is partial: it cannot explain {}", words::list(steps))
+        }
         None => found,
     }
 }

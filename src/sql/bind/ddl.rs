@@ -243,7 +243,9 @@ impl Schema<'_> {
                 ));
             }
             ColumnOption::Unique(own) => {
-                return Ok(Some(ast::UniqueConstraint { name, columns: key, ..own.clone() }.into()));
+                return Ok(Some(
+                    ast::UniqueConstraint { name, columns: key, ..own.clone() }.into(),
+                ));
             }
             ColumnOption::ForeignKey(own) => {
                 return Ok(Some(

@@ -225,13 +225,10 @@ impl Binder<'_> {
         let writes =
             matches!(*cte.query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_));
         let has_one_reader = references(user, &name) == 1 + references(&cte.query, &name);
-let definition = if recursive && references(&cte.query, &name) > 0 {
+        let definition = if recursive && references(&cte.query, &name) > 0 {
             let query = self.recursive(&cte.query, &name, &columns)?;
-if has_one_reader { Definition::Streamed(query) } else { Definition::Shared(query) }
-        } else if !writes
-            && is_inlinable(cte)
-            && has_one_reader
-        {
+            if has_one_reader { Definition::Streamed(query) } else { Definition::Shared(query) }
+        } else if !writes && is_inlinable(cte) && has_one_reader {
             Definition::Inline { query: cte.query.clone(), scopes: self.scopes.len() }
         } else {
             refuse(&[(
@@ -302,7 +299,7 @@ if has_one_reader { Definition::Streamed(query) } else { Definition::Shared(quer
         let Some(at) = self.ctes.iter().rposition(|cte| cte.name == name) else { return Ok(None) };
         let (block, mut columns) = match &self.ctes[at].definition {
             Definition::Shared(query) => self.derived(*query, true)?,
-Definition::Streamed(query) => self.derived(*query, false)?,
+            Definition::Streamed(query) => self.derived(*query, false)?,
             Definition::Inline { query, scopes } => {
                 let (query, scopes) = (query.clone(), *scopes);
                 let draft = self.as_seen_from(scopes, at, &query)?;

@@ -309,7 +309,7 @@ pub(super) fn column_name(syntax: &Ast) -> Option<String> {
     let type_name = |data_type: &ast::DataType| {
         Some(match Declared::built_in(&data_type.to_string())?.ty {
             Type::Bool => "bool".into(),
-Type::Text if *data_type != ast::DataType::Text => "varchar".into(),
+            Type::Text if *data_type != ast::DataType::Text => "varchar".into(),
             Type::SmallInt => "int2".into(),
             Type::Int => "int4".into(),
             Type::BigInt => "int8".into(),

@@ -101,6 +101,13 @@ impl Block {
                 .or_else(|| constant_for(known, b).map(|c| (a, c)))?;
             Some(Expr::test(Op::Compare(Comparison::Equal), vec![column.clone(), constant]))
         };
+        // A row that has no partner in a semi-join is dropped, so there the conclusion reaches outwards.
+        for item in self.items.iter().filter(|item| item.kind == JoinKind::Semi) {
+            let concluded = item.on.iter().filter_map(|condition| spread(&item.on, condition));
+            self.conditions.extend(
+                concluded.filter(|condition| !condition.sources().meets(item.relation.sources())),
+            );
+        }
         while let Some((at, simpler)) = self
             .conditions
             .iter()

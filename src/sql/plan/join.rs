@@ -119,8 +119,8 @@ impl Planner<'_> {
             frontier = best.into_values().collect();
             frontier.sort_by(|a, b| a.estimate.cost.total_cmp(&b.estimate.cost));
             frontier.truncate(SEARCH_WIDTH);
-// Between equally cheap orders, the one that was written wins.
-frontier.sort_by(|a, b| a.items.cmp(&b.items));
+            // Between equally cheap orders, the one that was written wins.
+            frontier.sort_by(|a, b| a.items.cmp(&b.items));
         }
         let joined = frontier.into_iter().next().unwrap_or(nothing);
         if block.items.is_empty() {

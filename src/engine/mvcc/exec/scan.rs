@@ -30,8 +30,16 @@ impl Query<'_, '_> {
                 self.probe(table, probe)?.into_iter().rev().collect()
             }
             Access::Bitmap(probes) => {
-                let found: Vec<VersionId> = probes.iter().map(|probe| self.probe(table, probe)).flatten_ok().try_collect()?;
-                found.into_iter().sorted_by_key(|id| (self.executor.heap(table)[*id].entry, *id)).dedup().collect()
+                let found: Vec<VersionId> = probes
+                    .iter()
+                    .map(|probe| self.probe(table, probe))
+                    .flatten_ok()
+                    .try_collect()?;
+                found
+                    .into_iter()
+                    .sorted_by_key(|id| (self.executor.heap(table)[*id].entry, *id))
+                    .dedup()
+                    .collect()
             }
         };
         self.executor.spend(found.len())?;
@@ -90,7 +98,8 @@ impl Query<'_, '_> {
         };
         let heap = self.executor.heap(table);
         let entries = heap.entries(probe.index, &prefix).filter(|(key, _)| passes(key));
-        let mut found: Vec<VersionId> = entries.sorted_by_key(|(key, id)| (key, heap[*id].entry)).map(|(_, id)| *id).collect();
+        let mut found: Vec<VersionId> =
+            entries.sorted_by_key(|(key, id)| (key, heap[*id].entry)).map(|(_, id)| *id).collect();
         // A chain of versions that share an entry is followed only as far as the visible one.
         let visible = found.iter().filter(|id| self.snapshot.sees(&heap[**id]));
         let beyond: BTreeSet<VersionId> = visible
@@ -108,13 +117,11 @@ impl Query<'_, '_> {
         }
         let Some(version) = executor.heap(scan.table).get(id) else { return Ok(()) };
         let visible = self.snapshot.sees(version);
-        let missed = if visible {
-            version.ended.map(|ending| ending.stamp)
-        } else {
-            Some(version.started)
-        };
-        let missed = missed.filter(|stamp| stamp.commit.is_none() || stamp.commit > executor.txn().snapshot);
-let ssi = &mut executor.state.ssi;
+        let missed =
+            if visible { version.ended.map(|ending| ending.stamp) } else { Some(version.started) };
+        let missed =
+            missed.filter(|stamp| stamp.commit.is_none() || stamp.commit > executor.txn().snapshot);
+        let ssi = &mut executor.state.ssi;
         let verdict = ssi
             .check_not_doomed(reader)
             .and_then(|()| missed.map_or(Ok(()), |stamp| ssi.read_past(reader, stamp.txn)));

@@ -121,8 +121,11 @@ impl Executor<'_> {
                 (0..old.len()).all(|at| old[at] == new[at] || !definition.is_indexed(at))
             });
             let row = before.as_ref().map_or(heap.next_id(), |version| version.row);
-            let entry = before.as_ref().filter(|_| keeps_keys).map_or(heap.next_id(), |version| version.entry);
-heap.append(Version { values: new.clone(), row, started: stamp, ended: None, entry })
+            let entry = before
+                .as_ref()
+                .filter(|_| keeps_keys)
+                .map_or(heap.next_id(), |version| version.entry);
+            heap.append(Version { values: new.clone(), row, started: stamp, ended: None, entry })
         });
         if let Some((id, before)) = old.zip(before.as_ref()) {
             let revokes_key = self.state.locks.rows.strongest_held((table, before.row), stamp.txn)

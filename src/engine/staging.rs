@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::engine::{Cell, RowChange, TableInfo};
+use crate::engine::{Cell, RowChange, TableInfo, TextRow};
 
 /// A table, with what its engine needs to address it.
 #[derive(Clone, Debug, Default)]
@@ -18,7 +18,7 @@ pub struct StagedColumn {
     pub sql_name: String,
     /// The database fills it in, and takes no value for it.
     pub computed: bool,
-    /// Its values travel as hexadecimal.
+    /// It may hold bytes that are no text.
     pub binary: bool,
 }
 
@@ -29,7 +29,7 @@ pub trait Staging {
     /// Tests a column of a table without a key for printing as this text.
     fn prints_as(&self, column: &StagedColumn, text: &str) -> String;
 
-    fn delete_one(&self, table: &str, condition: &str) -> String;
+    fn delete_one(&self, table: &StagedTable, condition: &str) -> String;
 
     fn insert(&self, table: &str, columns: &str, rows: &str) -> String {
         format!("INSERT INTO {table} ({columns}) VALUES {rows}")
@@ -53,7 +53,7 @@ pub trait Staging {
                 )),
             };
             Some(self.delete_one(
-                &table.sql_name,
+                table,
                 &table.columns.iter().zip(old).enumerate().filter_map(test).join(" AND "),
             ))
         };
@@ -94,6 +94,25 @@ pub struct ColumnFacts {
     /// `None` for a table that has no columns.
     pub column: Option<(String, StagedColumn)>,
     pub key_place: Option<usize>,
+}
+
+impl ColumnFacts {
+    /// Reads: table, column, whether it is computed, whether it is binary, place in the key.
+    pub fn from_row(row: TextRow, quote: fn(&str) -> String) -> Option<Self> {
+        let (table, column, computed, binary, key_place) =
+            row.into_iter().map(Option::unwrap_or_default).collect_tuple()?;
+        let staged = StagedColumn {
+            sql_name: quote(&column),
+            computed: computed == "1",
+            binary: binary == "1",
+        };
+        Some(Self {
+            table_sql_name: quote(&table),
+            table_name: table,
+            column: Some((column, staged)),
+            key_place: key_place.parse().ok(),
+        })
+    }
 }
 
 /// Gathers columns, given table by table, into tables sorted by name.

@@ -1,0 +1,10 @@
+-- Every column of the scenario's tables: whether the server computes it, whether it is binary, and
+-- its place in the primary key.
+SELECT c.TABLE_NAME, c.COLUMN_NAME, coalesce(c.GENERATION_EXPRESSION, '') <> '', c.DATA_TYPE REGEXP 'blob|binary|^bit$',
+       (SELECT k.ORDINAL_POSITION FROM information_schema.KEY_COLUMN_USAGE k
+        WHERE k.TABLE_SCHEMA = '{database}' AND k.TABLE_NAME = c.TABLE_NAME AND k.COLUMN_NAME = c.COLUMN_NAME
+          AND k.CONSTRAINT_NAME = 'PRIMARY')
+FROM information_schema.COLUMNS c
+WHERE c.TABLE_SCHEMA = '{database}' AND c.TABLE_NAME IN
+    (SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = '{database}' AND TABLE_TYPE = 'BASE TABLE')
+ORDER BY c.TABLE_NAME, c.ORDINAL_POSITION

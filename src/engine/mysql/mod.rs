@@ -1,0 +1,308 @@
+//! The adapter for MySQL and MariaDB.
+
+mod connection;
+mod probe;
+mod throwaway;
+
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use sqlx::mysql::MySqlConnectOptions;
+
+use super::server::process::interruptible;
+use super::server::{Connection as _, ConnectionId, Server, scratch_name};
+use super::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
+use super::{
+    Dialect, EngineChoice, Identity, Loaded, Profile, Reply, Request, RowChange, SessionSpec,
+    Setup, TextRow, Wait,
+};
+use crate::error::{Error, Result};
+use crate::sql::command::Isolation;
+use crate::sql::{SqlError, SqlResult, SqlState};
+use connection::Connection;
+use probe::Probe;
+use throwaway::Throwaway;
+
+/// How long a statement may run before a role that cannot ask about waits gives up on it.
+const BLIND_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Mysql {
+    options: MySqlConnectOptions,
+    database: String,
+    /// Watches the sessions and does the lab's own work.
+    monitor: Connection,
+    opened: Vec<ConnectionId>,
+    probe: Probe,
+    last_start: Instant,
+    /// The `SET` that each session gets.
+    settings: String,
+    tables: Vec<StagedTable>,
+    throwaway: Option<Throwaway>,
+}
+
+fn quote_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+impl Server for Mysql {
+    type Connection = Connection;
+
+    async fn start(choice: &EngineChoice) -> Result<(Self, Identity)> {
+        let (throwaway, options) = match &choice.url {
+            Some(url) => (None, url.parse().map_err(|_| Error::new("cannot read the URL").help("write mysql://user:password@host:port, with special characters percent-encoded"))?),
+            None => throwaway::start(choice.profile.name == "mariadb").await.map(|(server, options)| (Some(server), options))?,
+        };
+        // Left alone, the driver would change what `||` means.
+        let options = options
+            .pipes_as_concat(false)
+            .no_engine_substitution(false)
+            .statement_cache_capacity(0);
+        let mut monitor = interruptible(Connection::open(&options)).await?;
+        let version = monitor.value("SELECT version()").await?;
+        let mut choice = choice.clone();
+        choice.profile =
+            Profile::named(if version.contains("MariaDB") { "mariadb" } else { "mysql" })?;
+        let settings = choice
+            .settings
+            .iter()
+            .map(|(name, value)| format!("; SET SESSION {name} = {value}"))
+            .join("");
+        if let Err(refusal) = monitor.attempt(&format!("DO 0{settings}")).await? {
+            return Err(Error::new(format!(
+                "{} refused a setting: {}",
+                choice.profile.title, refusal.error
+            )));
+        }
+        let (probe, database) = (Probe::choose(&mut monitor).await?, scratch_name());
+        if let Err(refusal) = monitor.attempt(&format!("CREATE DATABASE {database}")).await? {
+            return Err(Error::new(format!("cannot create a scratch database: {}", refusal.error))
+                .help("the user needs: GRANT ALL ON `isolab\\_scratch\\_%`.* TO ..."));
+        }
+        let identity = choice.identity(version.split('-').next().unwrap_or_default().to_owned());
+        Ok((
+            Self {
+                options,
+                database,
+                monitor,
+                opened: Vec::new(),
+                probe,
+                last_start: Instant::now(),
+                settings,
+                tables: Vec::new(),
+                throwaway,
+            },
+            identity,
+        ))
+    }
+
+    async fn stop(&mut self) -> Result<()> {
+        if self.throwaway.is_some() {
+            return Ok(());
+        }
+        let removed = async {
+            let mut admin = Connection::open(&self.options).await?;
+            for id in self.opened.iter().chain([&self.monitor.id()]) {
+                admin.attempt(&format!("KILL {id}")).await?.ok();
+            }
+            admin.rows(&format!("DROP DATABASE IF EXISTS {}", self.database)).await
+        };
+        removed.await.map(drop).map_err(|error| {
+            Error::new(format!("{} is left on the server: {}", self.database, error.message()))
+        })
+    }
+
+    async fn wipe(&mut self, _: &Setup) -> Result<()> {
+        self.monitor
+            .rows(&format!(
+                "DROP DATABASE IF EXISTS {0}; CREATE DATABASE {0}; USE {0}",
+                self.database
+            ))
+            .await
+            .map(drop)
+    }
+
+    async fn survey(&mut self, setup: &Setup) -> Result<Loaded> {
+        let fact = |row| ColumnFacts::from_row(row, quote_name);
+        let columns = self
+            .monitor
+            .rows(
+                &include_str!("../../../sql/mysql/columns.sql")
+                    .replace("{database}", &self.database),
+            )
+            .await?;
+        self.tables = staging::gather(columns.into_iter().filter_map(fact).collect());
+        let log_gap = if setup.log_writes { self.start_write_log().await? } else { None };
+        Ok(Loaded {
+            tables: self.tables.iter().map(|table| table.info.clone()).collect(),
+            answers: Vec::new(),
+            log_gap,
+        })
+    }
+
+    async fn open(&mut self, session: &SessionSpec<'_>) -> Result<Connection> {
+        let mut connection =
+            Connection::open(&self.options.clone().database(&self.database)).await?;
+        self.opened.push(connection.id());
+        connection
+            .rows(&format!(
+                "SET SESSION TRANSACTION ISOLATION LEVEL {}{}",
+                session.isolation.sql(),
+                self.settings
+            ))
+            .await?;
+        Ok(connection)
+    }
+
+    async fn close(&mut self, mut connection: Connection) -> Result<()> {
+        // Hanging up would free its locks too, but not before the next session starts.
+        connection.attempt("ROLLBACK; UNLOCK TABLES; DO release_all_locks()").await?.ok();
+        self.opened.retain(|id| *id != connection.id());
+        connection.hang_up().await;
+        Ok(())
+    }
+
+    async fn kill(&mut self, id: ConnectionId) -> Result<()> {
+        self.opened.retain(|opened| *opened != id);
+        self.monitor.attempt(&format!("KILL {id}")).await.map(drop)
+    }
+
+    async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait>>> {
+        let mut waits = self.probe.waits(&mut self.monitor).await?;
+        if self.probe == Probe::Denied
+            && self.last_start.elapsed() > BLIND_PATIENCE
+            && !busy.iter().all(|id| waits.contains_key(id))
+        {
+            let error = Error::new(
+                "a statement has not finished, and this user may not ask whether it waits for a lock",
+            );
+            return Err(error.help("the user needs: GRANT PROCESS ON *.* TO ... (on MySQL, GRANT SELECT ON performance_schema.* will do)"));
+        }
+        Ok(busy.iter().map(|id| waits.remove(id)).collect())
+    }
+
+    fn deadlock_delay(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    async fn admit(&mut self, request: &Request, _: bool) -> Result<SqlResult<()>> {
+        self.last_start = Instant::now();
+        let leaves = request
+            .sql
+            .split_whitespace()
+            .next()
+            .is_some_and(|verb| verb.eq_ignore_ascii_case("use"));
+        Ok(if leaves {
+            Err(SqlError::new(
+                SqlState::UNSUPPORTED,
+                "a scenario runs in a scratch database, and may not USE another",
+            ))
+        } else {
+            Ok(())
+        })
+    }
+
+    async fn dump(&mut self) -> Result<Vec<Vec<TextRow>>> {
+        let mut tables = Vec::new();
+        for table in &self.tables {
+            let columns = table.columns.iter().map(|column| &column.sql_name).join(", ");
+            // A step may have dropped it.
+            tables.push(
+                self.monitor
+                    .attempt(&format!("SELECT {columns} FROM {}", table.sql_name))
+                    .await?
+                    .map_or(Vec::new(), |answer| answer.rows),
+            );
+        }
+        Ok(tables)
+    }
+
+    async fn evaluate(
+        &mut self,
+        changes: &[RowChange],
+        request: &Request,
+    ) -> Result<Option<Reply>> {
+        let mut connection = self
+            .open(&SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false })
+            .await?;
+        let staging = self
+            .statements(&self.tables, changes)
+            .into_iter()
+            .map(|statement| statement + "; ")
+            .join("");
+        let reply = match connection.attempt(&format!("BEGIN; SET foreign_key_checks = 0; {staging}SET foreign_key_checks = 1, @isolab_log = NULL")).await? {
+            Ok(_) => Some(connection.execute(request).await?),
+            Err(_) => None,
+        };
+        self.close(connection).await?;
+        Ok(reply)
+    }
+}
+
+impl Mysql {
+    /// Returns why there can be no log, if there cannot.
+    async fn start_write_log(&mut self) -> Result<Option<String>> {
+        let obstacle = self
+            .monitor
+            .value(
+                &include_str!("../../../sql/mysql/obstacles.sql")
+                    .replace("{database}", &self.database),
+            )
+            .await?;
+        if !obstacle.is_empty() {
+            return Ok(Some(obstacle));
+        }
+        for ((number, table), event) in
+            self.tables.iter().enumerate().cartesian_product(["INSERT", "UPDATE", "DELETE"])
+        {
+            let cells = |image: &str, is_absent: bool| {
+                let cell = |column: &StagedColumn| {
+                    let text = format!("concat({image}.{})", column.sql_name);
+                    format!(
+                        "ifnull(hex({}), 'N')",
+                        if column.binary { text } else { format!("convert({text} USING utf8mb4)") }
+                    )
+                };
+                if is_absent {
+                    "'-'".to_owned()
+                } else {
+                    format!("concat_ws(',', {})", table.columns.iter().map(cell).join(", "))
+                }
+            };
+            let trigger = include_str!("../../../sql/mysql/write_log.sql")
+                .replace("{event}", event)
+                .replace("{number}", &number.to_string());
+            let trigger = trigger
+                .replace("{old}", &cells("OLD", event == "INSERT"))
+                .replace("{new}", &cells("NEW", event == "DELETE"))
+                .replace("{table}", &table.sql_name);
+            if let Err(refusal) = self.monitor.attempt(&trigger).await? {
+                let needs = match refusal.error.native_code {
+                    Some(1419) => {
+                        "with the binary log on, they need GRANT SUPER ON *.* or log_bin_trust_function_creators=1"
+                    }
+                    _ => "they need GRANT TRIGGER ON `isolab\\_scratch\\_%`.*",
+                };
+                return Ok(Some(format!("the server refused the write log's triggers: {needs}")));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Staging for Mysql {
+    fn literal(&self, column: &StagedColumn, text: &str) -> String {
+        let is_hex = column.binary
+            && text.strip_prefix("0x").is_some_and(|digits| {
+                hex::decode(digits).is_ok_and(|bytes| std::str::from_utf8(&bytes).is_err())
+            });
+        if is_hex { text.to_owned() } else { Dialect::Mysql.quote(text) }
+    }
+
+    fn prints_as(&self, column: &StagedColumn, text: &str) -> String {
+        format!("cast(concat({}) AS binary) = {}", column.sql_name, self.literal(column, text))
+    }
+
+    fn delete_one(&self, table: &StagedTable, condition: &str) -> String {
+        format!("DELETE FROM {} WHERE {condition} LIMIT 1", table.sql_name)
+    }
+}
