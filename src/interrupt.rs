@@ -10,7 +10,16 @@ static RAISED: AtomicBool = AtomicBool::new(false);
 /// Starts catching Ctrl-C and termination signals.
 pub fn watch() {
     // This fails only where a handler is set already, and then that one keeps its job.
-    let _ = ctrlc::set_handler(|| RAISED.store(true, Ordering::Relaxed));
+    let _ = ctrlc::set_handler(raise);
+}
+
+pub fn raise() {
+    RAISED.store(true, Ordering::Relaxed);
+}
+
+/// Lowers the flag, for a caller that will wind up in its own way. Says whether it was raised.
+pub fn take() -> bool {
+    RAISED.swap(false, Ordering::Relaxed)
 }
 
 pub fn is_raised() -> bool {

@@ -1,6 +1,7 @@
 //! Flags in, reports out.
 
 mod catalogue;
+mod explore;
 mod matrix;
 mod output;
 mod run;
@@ -38,6 +39,12 @@ enum Command {
     /// Compare engines and levels over many scenarios
     #[command(after_help = "Example: isolab matrix --engine postgres --engine mysql")]
     Matrix(matrix::Arguments),
+    /// Try every order of a scenario's steps, and show the simplest that goes wrong
+    #[command(after_help = "Example: isolab explore write-skew --confirm postgres")]
+    Explore(explore::Explore),
+    /// Find the levels and changes that make a scenario safe in every order
+    #[command(after_help = "Example: isolab advise double-booking")]
+    Advise(explore::Advise),
 }
 
 /// The exit status.
@@ -117,6 +124,8 @@ pub fn main() -> ExitCode {
         Command::Show(arguments) => arguments.execute(),
         Command::Run(arguments) => arguments.execute(),
         Command::Matrix(arguments) => arguments.execute(),
+        Command::Explore(arguments) => arguments.execute(),
+        Command::Advise(arguments) => arguments.execute(),
     };
     let worker =
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map_err(Error::new);

@@ -82,3 +82,12 @@ pub fn progress(total: usize) -> ProgressBar {
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(total as u64).with_style(style).with_finish(ProgressFinish::AndClear)
 }
+
+/// For work whose size is not known beforehand.
+pub fn spinner() -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{spinner} {elapsed} searching {msg}: {human_pos} so far");
+    ProgressBar::no_length()
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+        .with_finish(ProgressFinish::AndClear)
+}

@@ -1,5 +1,7 @@
 //! `isolab run`.
 
+use std::sync::Arc;
+
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 use serde_json::json;
@@ -118,9 +120,10 @@ impl Arguments {
             )
             .help("use the text or json format for those"));
         };
-        let mut text = report::tester::preamble(spec);
+        let (mut text, base) =
+            (report::tester::preamble(spec), Experiment::new(Arc::new(spec.base.clone()), level));
         let played = spec.permutations().try_for_each(|scenario| {
-            let lines = lab::transcript(&Experiment::new(scenario.clone(), level), engine)?;
+            let lines = lab::transcript(&base.with_steps_of(scenario.clone()), engine)?;
             text += &report::tester::permutation(&scenario, &lines);
             Ok(())
         });

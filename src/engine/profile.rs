@@ -132,6 +132,11 @@ impl Profile {
 }
 
 impl Level {
+    /// Its name in a sentence.
+    pub fn spoken(&self) -> String {
+        self.name.replace('-', " ")
+    }
+
     pub fn sight(&self, is_plain_read: bool) -> Sight {
         if is_plain_read { self.reads } else { self.writes }
     }

@@ -161,7 +161,7 @@ pub struct SessionSpec<'a> {
 /// The database that a run starts from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Setup {
-    pub statements: Vec<Request>,
+    pub statements: Arc<[Request]>,
     /// The level that the run will use, for engines that must know before they open a database.
     pub isolation: Option<Isolation>,
     pub log_writes: bool,

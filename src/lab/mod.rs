@@ -79,6 +79,11 @@ impl Experiment {
         Self { scenario, level, ssi_off: false, setup, volatility }
     }
 
+    /// The same experiment for another permutation of a spec, which shares its setup and its SQL.
+    pub fn with_steps_of(&self, scenario: Arc<Scenario>) -> Self {
+        Self { scenario, ..self.clone() }
+    }
+
     /// Plays and judges the scenario, and finds out whether an abort by SSI was needless.
     pub fn run_and_explain(&self, engine: &mut dyn Engine) -> Result<Run> {
         let mut run = self.run(engine)?;

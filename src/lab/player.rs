@@ -7,6 +7,7 @@ use super::Experiment;
 use super::recorder::Recorder;
 use super::trace::{Moment, Op, Skip, Trace};
 use super::variables::Variables;
+use crate::digest::digest;
 use crate::engine::{Dialect, Engine, Fallout, Request, SessionId};
 use crate::error::Result;
 use crate::scenario::{Action, Step, Template};
@@ -21,16 +22,21 @@ pub struct Player {
     applications: Vec<Application>,
     /// Steps that are due but whose session is waiting, earliest first.
     deferred: Vec<usize>,
+    shared_steps: usize,
+    /// Then even a BEGIN shows in the results, through the time that it fixes.
+    reads_clock: bool,
 }
 
-#[derive(Clone, Hash)]
+#[derive(Clone)]
 struct Application {
     variables: Variables,
     uses_variables: bool,
     course: Course,
+    /// A digest of every statement that it has sent and every answer that it has had.
+    memory: u128,
 }
 
-#[derive(Clone, Copy, PartialEq, Hash)]
+#[derive(Clone, Copy, PartialEq)]
 enum Course {
     Normal,
     /// An error has ended or poisoned its transaction.
@@ -53,6 +59,7 @@ impl Player {
                 variables: Variables::new(&named.name),
                 uses_variables: templates.any(|template| !template.variables.is_empty()),
                 course: Course::Normal,
+                memory: 0,
             }
         };
         let applications = scenario.sessions.iter().enumerate().map(application).collect();
@@ -61,11 +68,39 @@ impl Player {
             dialect: engine.identity().profile.dialect,
             applications,
             deferred: Vec::new(),
+            shared_steps: 0,
+            reads_clock: experiment.setup.uses_clock,
         })
     }
 
     pub fn is_waiting(&self, session: SessionId) -> bool {
         self.recorder.is_waiting(session)
+    }
+
+    pub fn waiting_steps(&self) -> impl Iterator<Item = usize> {
+        self.recorder.sessions.iter().filter_map(|session| session.in_flight.as_ref()?.step)
+    }
+
+    /// How many steps so far could have been noticed by another session.
+    pub fn shared_steps(&self) -> usize {
+        self.shared_steps
+    }
+
+    /// Equal for two runs, at the same steps, only if every session has been told the same. Its
+    /// variables, guards and assertions follow from that.
+    pub fn fingerprint(&self) -> u128 {
+        digest(&self.applications.iter().map(|application| application.memory).collect::<Vec<_>>())
+    }
+
+    /// Whether a statement concerns nobody but its own session.
+    fn is_private(&self, session: SessionId, command: &Command) -> bool {
+        let in_block = self.recorder.sessions[session].block.is_some();
+        match command {
+            Command::Begin(modes) => !in_block && modes.foreign.is_none() && !self.reads_clock,
+            Command::Savepoint(_) | Command::Release(_) | Command::SetTransaction(_) => in_block,
+            Command::SetSessionModes(_) => !self.reads_clock,
+            _ => false,
+        }
     }
 
     /// Makes a step due. The next to run is always the earliest due whose session is not waiting.
@@ -75,9 +110,9 @@ impl Player {
     }
 
     /// Lets one wait end by its timeout, if any has one.
-    pub fn outwait(&mut self, engine: &mut dyn Engine) -> Result<()> {
+    fn outwait(&mut self, engine: &mut dyn Engine) -> Result<()> {
         let finished = self.recorder.outwait(engine)?;
-        self.digest(&finished)?;
+        self.take_in(&finished)?;
         self.catch_up(engine)
     }
 
@@ -104,8 +139,9 @@ impl Player {
         let Some(session) = written.session else {
             engine.pause_replica(matches!(written.action, Action::PauseReplica(true)))?;
             self.recorder.trace.timeline.push(Moment::Replica { step });
+            self.shared_steps += 1;
             let finished = self.recorder.absorb(engine.settle()?)?;
-            return self.digest(&finished);
+            return self.take_in(&finished);
         };
         let moment = match (self.reason_to_skip(session, written)?, &written.action) {
             (Some(because), _) => {
@@ -113,6 +149,7 @@ impl Player {
                 Moment::Skipped { step, because }
             }
             (None, Action::Send(statement)) => {
+                self.shared_steps += usize::from(!self.is_private(session, &statement.command));
                 let application = &self.applications[session];
                 let sql = application.variables.fill(
                     &statement.sql,
@@ -124,7 +161,7 @@ impl Player {
                     ..statement.request_with(sql)
                 };
                 let finished = self.recorder.send(engine, session, Some(step), request)?;
-                return self.digest(&finished);
+                return self.take_in(&finished);
             }
             (None, Action::Assert(condition)) => {
                 Moment::Asserted { step, held: self.holds(session, condition)? }
@@ -178,11 +215,12 @@ impl Player {
     }
 
     /// Lets each application see how its statement went.
-    fn digest(&mut self, finished: &[Arc<Op>]) -> Result<()> {
+    fn take_in(&mut self, finished: &[Arc<Op>]) -> Result<()> {
         self.recorder.refuse_mistakes(finished)?;
         for op in finished {
-            let Application { variables, uses_variables, course } =
+            let Application { variables, uses_variables, course, memory } =
                 &mut self.applications[op.sent.session];
+            *memory = digest(&(*memory, op.sent.step, &op.reply.outcome, &op.reply.draws));
             let command = &op.sent.request.command;
             match (&op.reply.outcome, command) {
                 (Ok(_), Command::Begin(_)) if *uses_variables => variables.set("error", "", None),

@@ -7,9 +7,9 @@ use crate::error::{Error, Result};
 use crate::scenario::{Scenario, Template};
 use crate::sql::value::Declared;
 
-#[derive(Clone, Default, Hash)]
+#[derive(Clone, Default)]
 pub struct Variables {
-    /// Latest last. Results are shared with the trace, and read only when a variable is used.
+    /// Latest last.
     bound: Vec<Arc<(Column, Cell)>>,
     /// Whether a step was skipped or failed, after which an unbound name is NULL.
     pub missed_a_step: bool,

@@ -44,7 +44,7 @@ impl Matrix {
     fn header(panel: &Panel) -> Vec<String> {
         ["scenario".to_owned()]
             .into_iter()
-            .chain(panel.columns.iter().map(|column| column.level.name.replace('-', " ")))
+            .chain(panel.columns.iter().map(|column| column.level.spoken()))
             .collect()
     }
 
@@ -70,7 +70,7 @@ impl Matrix {
         format!(
             "{} {}: {}{}{allows}",
             engine_title(panel),
-            column.level.name.replace('-', " "),
+            column.level.spoken(),
             if is_certain { "" } else { "at best " },
             column.model()
         )

@@ -6,6 +6,7 @@ mod labels;
 mod parse;
 mod spec;
 mod template;
+mod write;
 
 use std::io::Read;
 use std::ops::Range;
@@ -34,6 +35,8 @@ pub struct Scenario {
     pub sessions: Vec<Session>,
     /// In the order of the schedule.
     pub steps: Vec<Step>,
+    /// Whether it is in Hermitage's spelling.
+    is_tagged: bool,
     /// Present for one permutation of a `.spec` file.
     pub fixture: Option<Arc<Fixture>>,
 }

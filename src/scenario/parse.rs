@@ -59,6 +59,7 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
         invariants,
         sessions,
         steps,
+        is_tagged,
         fixture: None,
     })
 }

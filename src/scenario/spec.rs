@@ -135,6 +135,7 @@ pub fn parse(name: &str, file: Arc<SourceFile>) -> Result<Spec> {
         invariants: Vec::new(),
         sessions,
         steps,
+        is_tagged: false,
         fixture: Some(Arc::new(fixture)),
     };
     Ok(Spec { base, permutations })

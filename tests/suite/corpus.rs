@@ -11,6 +11,14 @@ pub fn register(suite: &mut Suite) {
             isolation_specs(engine)
         });
     }
+    for (engine, page) in
+        [("mvcc", "postgres"), ("postgres", "postgres"), ("mysql", "mysql"), ("mariadb", "mysql")]
+    {
+        suite.add(format!("corpus::hermitage_on_{engine}"), &["corpus", engine], move || {
+            hermitage(engine, page)
+        });
+    }
+    crate::tests!(suite, &["corpus"]; the_profiles_agree_with_what_was_measured_on_hermitage);
 }
 
 fn isolation_specs(engine: &str) {

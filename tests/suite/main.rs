@@ -7,6 +7,7 @@ mod cases;
 mod corpus;
 mod differential;
 mod engines;
+mod explore;
 mod input;
 mod mysql;
 mod postgres;
@@ -24,6 +25,7 @@ fn main() {
         corpus::register,
         differential::register,
         engines::register,
+        explore::register,
         input::register,
         mysql::register,
         postgres::register,

@@ -1,7 +1,7 @@
 //! The engine as the lab sees it: statements in, events out.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
+
 use std::sync::Arc;
 
 use super::exec::{self, Halt};
@@ -10,6 +10,7 @@ use super::schema::Schema;
 use super::session::Session;
 use super::state::State;
 use super::waiting::Sleeping;
+use crate::digest::digest;
 use crate::engine::{
     Answer, Engine, Event, Identity, Insight, Loaded, Manner, Reply, Request, RowChange, SessionId,
     SessionSpec, Setup, SetupFailure, TextRow,
@@ -368,9 +369,7 @@ impl Engine for Mvcc {
     }
 
     fn fingerprint(&self) -> Option<u128> {
-        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-        self.state.hash(&mut hasher);
-        Some(hasher.digest128())
+        Some(digest(&self.state))
     }
 
     fn repeats_exactly(&self) -> bool {

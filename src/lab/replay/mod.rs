@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::Experiment;
 use super::trace::{Op, Trace};
+use crate::digest::digest;
 use crate::engine::{Engine, Request, SessionId, SessionSpec, TextRow};
 use crate::error::Result;
 use crate::interrupt;
@@ -54,7 +55,7 @@ struct Search<'a> {
     settings_seen: Vec<usize>,
     renaming: Renaming,
     /// Sets of transactions, with the state that they left, from which nothing fits.
-    dead_ends: HashSet<(Vec<usize>, u64)>,
+    dead_ends: HashSet<(Vec<usize>, u128)>,
     reloads_left: usize,
     doubt: Option<Doubt>,
 }
@@ -133,11 +134,7 @@ impl Search<'_> {
     fn is_new_ground(&mut self, order: &[usize]) -> Result<bool> {
         let mut rows = self.engine.dump()?;
         rows.iter_mut().for_each(|table| table.sort());
-        let state = std::hash::BuildHasher::hash_one(
-            &std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default(),
-            rows,
-        );
-        Ok(self.dead_ends.insert((order.iter().copied().sorted().collect(), state)))
+        Ok(self.dead_ends.insert((order.iter().copied().sorted().collect(), digest(&rows))))
     }
 
     fn choices(&self, order: &[usize]) -> Vec<usize> {

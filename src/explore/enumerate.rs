@@ -1,0 +1,44 @@
+//! Playing every order with no pruning, on an engine that can fork. It is what the pruned search
+//! is tested against.
+
+use rayon::prelude::*;
+
+use super::Options;
+use super::branch::Fork;
+use super::tally::{Judge, Tally};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::interrupt;
+
+/// Below this depth the branches are shared out among the cores.
+const PARALLEL_DEPTH: usize = 4;
+
+pub fn search(judge: &Judge, engine: &mut dyn Engine, options: Options) -> Result<Tally> {
+    descend(judge, Fork::start(judge, engine)?, 0, options)
+}
+
+fn descend(judge: &Judge, mut fork: Fork, depth: usize, options: Options) -> Result<Tally> {
+    let threads = fork.branch.unfinished(judge.space);
+    let stopped = || Tally { cut_short: true, ..Tally::default() };
+    if interrupt::is_raised() {
+        return Ok(stopped());
+    }
+    if threads.len() <= 1 {
+        (options.progress)(1);
+        return judge
+            .finish(&mut *fork.engine, fork.branch)
+            .or_else(|error| if interrupt::is_raised() { Ok(stopped()) } else { Err(error) });
+    }
+    let follow = |(thread, mut fork): (usize, Fork)| {
+        fork.branch.step(judge.space, &mut *fork.engine, thread)?;
+        descend(judge, fork, depth + 1, options)
+    };
+    let mut branches = threads.iter().copied().zip(itertools::repeat_n(fork, threads.len()));
+    if depth < PARALLEL_DEPTH {
+        let tallies: Vec<Result<Tally>> =
+            branches.collect::<Vec<_>>().into_par_iter().map(follow).collect();
+        tallies.into_iter().try_fold(Tally::default(), |total, tally| Ok(total.plus(tally?)))
+    } else {
+        branches.try_fold(Tally::default(), |total, branch| Ok(total.plus(follow(branch)?)))
+    }
+}

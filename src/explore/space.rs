@@ -1,0 +1,78 @@
+//! The orders that a scenario's steps can take.
+
+use std::sync::Arc;
+
+use bigdecimal::num_bigint::BigUint;
+use itertools::Itertools;
+
+use crate::error::Result;
+use crate::scenario::{Scenario, Script};
+
+pub struct Space {
+    pub scenario: Arc<Scenario>,
+    /// Steps that always come first: a spec's session setups.
+    pub prelude: Vec<usize>,
+    /// Each session's other steps in their own order. The replica's steps are one more thread.
+    pub threads: Vec<Vec<usize>>,
+}
+
+/// A space of some of another's sessions.
+pub struct Part {
+    pub space: Space,
+    /// For each of its steps, the index in the whole scenario.
+    pub origins: Vec<usize>,
+}
+
+impl Space {
+    pub fn of(scenario: Arc<Scenario>) -> Self {
+        Self::after(scenario, 0)
+    }
+
+    pub fn of_script(script: Script) -> Result<Self> {
+        match script {
+            Script::Scenario(scenario) => Ok(Self::of(scenario)),
+            Script::Spec(spec) => {
+                spec.as_scenario().map(|(scenario, prelude)| Self::after(scenario, prelude))
+            }
+        }
+    }
+
+    fn after(scenario: Arc<Scenario>, prelude: usize) -> Self {
+        let by_session =
+            (prelude..scenario.steps.len()).into_group_map_by(|step| scenario.steps[*step].session);
+        let threads = by_session.into_values().sorted().collect();
+        Self { scenario, prelude: (0..prelude).collect(), threads }
+    }
+
+    pub fn with_only(&self, sessions: &[usize]) -> Result<Part> {
+        let is_kept = |step: &usize| {
+            self.scenario.steps[*step].session.is_none_or(|session| sessions.contains(&session))
+        };
+        let origins: Vec<usize> = (0..self.scenario.steps.len()).filter(is_kept).collect();
+        let prelude = self.prelude.iter().filter(|step| is_kept(step)).count();
+        Ok(Part { space: Self::after(self.scenario.rescheduled(&origins)?, prelude), origins })
+    }
+
+    /// The multinomial coefficient of the threads' lengths.
+    pub fn interleavings(&self) -> BigUint {
+        let factorial = |n: usize| (1..=n).map(BigUint::from).product::<BigUint>();
+        factorial(self.threads.iter().map(Vec::len).sum())
+            / self.threads.iter().map(|steps| factorial(steps.len())).product::<BigUint>()
+    }
+
+    /// Whole threads, one after another.
+    pub fn serial_order(&self, threads: &[usize]) -> Vec<usize> {
+        self.prelude
+            .iter()
+            .chain(threads.iter().flat_map(|thread| &self.threads[*thread]))
+            .copied()
+            .collect()
+    }
+
+    /// How often a schedule passes from one session to another.
+    pub fn switches(&self, steps: &[usize]) -> usize {
+        let sessions =
+            steps.iter().skip(self.prelude.len()).map(|step| self.scenario.steps[*step].session);
+        sessions.dedup().count().saturating_sub(1)
+    }
+}

@@ -1,0 +1,214 @@
+//! What `advise` recommends, as text and JSON.
+
+use itertools::Itertools;
+use serde_json::json;
+use similar::{ChangeTag, TextDiff};
+
+use super::page::{BAD, GOOD};
+use super::{Page, explore, json, text, words};
+use crate::engine::Identity;
+use crate::explore::Finding;
+use crate::explore::advise::{Advice, Remedy, Trial};
+
+fn diff<'a>(advice: &'a Advice, trial: &'a Trial) -> TextDiff<'a, 'a, str> {
+    TextDiff::from_lines(&advice.original.file.text, &trial.scenario.file.text)
+}
+
+fn waiters(trial: &Trial) -> Vec<&str> {
+    trial
+        .exploration
+        .waiting_steps
+        .iter()
+        .map(|step| trial.scenario.session_name(trial.scenario.steps[*step].session))
+        .unique()
+        .collect()
+}
+
+fn cost(trial: &Trial) -> String {
+    let (waiters, retry_on) = (waiters(trial), &trial.exploration.retry_on);
+    let waits = if waiters.is_empty() {
+        "nobody waits".into()
+    } else {
+        format!("{} may wait", words::list(waiters))
+    };
+    let retries = if retry_on.is_empty() {
+        "nothing needs a retry".into()
+    } else {
+        format!("retry on {}", words::list(retry_on))
+    };
+    format!("{waits}; {retries}")
+}
+
+/// A finding's schedule in a line: who does what, in turn.
+fn counterexample(finding: &Finding) -> String {
+    let scenario = &finding.scenario;
+    let verb = |step: &crate::scenario::Step| {
+        step.statements()
+            .first()
+            .and_then(|statement| statement.sql.text.split_whitespace().next())
+            .map(str::to_uppercase)
+    };
+    let sent = finding.run.as_ref().ok().map(|run| run.trace.statuses(scenario));
+    let steps = scenario
+        .steps
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| sent.as_ref().is_none_or(|statuses| !statuses[*at].skipped))
+        .map(|(_, step)| step);
+    let turns = steps
+        .filter_map(|step| Some((step.session, verb(step)?)))
+        .chunk_by(|(session, _)| *session);
+    turns
+        .into_iter()
+        .map(|(session, mut verbs)| {
+            format!(
+                "{}: {}",
+                scenario.session_name(session),
+                verbs.by_ref().map(|(_, verb)| verb).join(", ")
+            )
+        })
+        .join(" → ")
+}
+
+fn why_not(trial: &Trial) -> String {
+    let exploration = &trial.exploration;
+    let Some(finding) = exploration.findings.first() else {
+        return match exploration.undecided {
+            _ if trial.confirmed == Some(false) => {
+                "It held here, but not on the engine that was asked to confirm it.".into()
+            }
+            Some(reason) => format!("Not proved: {reason}."),
+            None => format!(
+                "Not proved: nothing was found in {}, but the search reached its bound.",
+                explore::coverage(exploration)
+            ),
+        };
+    };
+    let locked_nothing = finding.run.iter().flat_map(|run| &run.trace.ops).any(|op| {
+        op.traits().locks_rows
+            && op.reply.outcome.as_ref().is_ok_and(|answer| answer.count == Some(0))
+    });
+    let is_row_lock = matches!(trial.remedy, Remedy::LockForUpdate | Remedy::LockForShare);
+    let reason = if locked_nothing && is_row_lock {
+        " The result is empty, so there is no row to lock."
+    } else {
+        ""
+    };
+    format!("Still wrong: {}.{reason}", explore::result(exploration))
+}
+
+/// Why there is no fix, if there is none.
+fn dead_end(advice: &Advice) -> Option<String> {
+    let is_unproved = advice.trials.iter().any(|trial| trial.exploration.findings.is_empty());
+    let strongest = advice
+        .trials
+        .iter()
+        .filter(|trial| matches!(trial.remedy, Remedy::Nothing | Remedy::Level))
+        .max_by_key(|trial| trial.exploration.level.isolation)?;
+    let remarks = strongest
+        .exploration
+        .findings
+        .iter()
+        .flat_map(|finding| &finding.run)
+        .filter(|run| run.without_ssi.is_none())
+        .flat_map(words::remarks)
+        .unique()
+        .join(" ");
+    advice.fixes().next().is_none().then(|| match is_unproved {
+        true => "No fix could be proved.".to_owned(),
+        false => format!(
+            "Nothing that was tried helps. Even at {}: {}. {remarks}",
+            strongest.exploration.level.spoken(),
+            explore::result(&strongest.exploration)
+        ),
+    })
+}
+
+pub fn text(advice: &Advice, engine: &Identity, second: Option<&Identity>, page: &mut Page) {
+    text::heading(&advice.original, engine, page);
+    let show_diff = |trial: &Trial, page: &mut Page| {
+        for change in
+            diff(advice, trial).iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal)
+        {
+            page.hanging(
+                &format!("     {} ", change.tag()),
+                "         ",
+                change.value().trim_end(),
+            );
+        }
+    };
+    match dead_end(advice) {
+        Some(reason) => page.styled(BAD, reason.trim_end()),
+        None => page.styled(GOOD, "What holds, least intrusive first"),
+    }
+    for (at, trial) in advice.fixes().enumerate() {
+        page.gap();
+        let stays = if matches!(trial.remedy, Remedy::Nothing | Remedy::Level) {
+            String::new()
+        } else {
+            format!(", at {}", trial.exploration.level.spoken())
+        };
+        page.hanging(&format!("{:>2}.  ", at + 1), "     ", &format!("{}{stays}", trial.summary));
+        show_diff(trial, page);
+        let confirmed = match (second, trial.confirmed) {
+            (Some(second), Some(_)) => {
+                format!(", and confirmed on {} {}", second.name, second.version)
+            }
+            (Some(second), None) => {
+                format!(", but could not be checked in full on {}", second.name)
+            }
+            (None, _) => String::new(),
+        };
+        page.hanging(
+            "     ",
+            "     ",
+            &format!(
+                "Holds in {}{confirmed}. Cost: {}.",
+                explore::coverage(&trial.exploration),
+                cost(trial)
+            ),
+        );
+    }
+    if advice.fixes().any(|trial| trial.remedy == Remedy::UniqueIndex) {
+        page.gap();
+        page.paragraph("A fix is proved for this scenario's sessions and values. Before adding an index, check that its columns really are a key of your data.");
+    }
+    for (at, trial) in advice.failures().enumerate() {
+        page.gap();
+        if at == 0 {
+            page.title("What does not");
+            page.gap();
+        }
+        page.hanging("  ✗  ", "     ", &trial.summary);
+        show_diff(trial, page);
+        page.hanging("     ", "     ", &why_not(trial));
+        trial.exploration.findings.first().into_iter().for_each(|finding| {
+            page.hanging("     ", "       ", &format!("In this order: {}", counterexample(finding)))
+        });
+    }
+}
+
+pub fn json(advice: &Advice, engine: &Identity) -> String {
+    let trial = |trial: &Trial| {
+        let exploration = &trial.exploration;
+        let mut entry = json!({
+            "summary": trial.summary,
+            "level": exploration.level.name,
+            "retry_on": exploration.retry_on.iter().map(|code| code.as_str()).collect_vec(),
+            "waits": waiters(trial),
+            "scenario": trial.scenario.file.text,
+            "diff": diff(advice, trial).unified_diff().to_string(),
+            "confirmed": trial.confirmed,
+        });
+        if !trial.holds() {
+            entry["reason"] = why_not(trial).into();
+            entry["findings"] = exploration.findings.iter().map(explore::finding).collect();
+        }
+        entry
+    };
+    let (fixes, rejected) =
+        (advice.fixes().map(trial).collect_vec(), advice.failures().map(trial).collect_vec());
+    json::document(
+        json!({"scenario": advice.original.name, "engine": engine.name, "fixes": fixes, "rejected": rejected, "reason": dead_end(advice)}),
+    )
+}

@@ -1,0 +1,57 @@
+//! The entry point for Rust tests.
+
+use crate::engine::EngineChoice;
+use crate::error::Result;
+use crate::explore::{self, Options, Space};
+use crate::report::{self, Page};
+use crate::scenario::Script;
+
+/// Asserts that a scenario is safe at a level: in every order of its steps, the run is
+/// serializable, keeps the invariants and assertions, and does not deadlock.
+///
+/// `scenario` is the text of a scenario file. `level` is a level of the built-in engine, which
+/// takes PostgreSQL's names too.
+///
+/// # Panics
+///
+/// With the simplest order that goes wrong and its explanation. Also if the search cannot decide,
+/// or if the scenario or the level is not valid.
+///
+/// # Examples
+///
+/// ```
+/// let counter = "
+///     CREATE TABLE counter (n integer);
+///     INSERT INTO counter VALUES (0);
+///     a, b: BEGIN; SELECT n FROM counter; UPDATE counter SET n = :n + 1; COMMIT;
+/// ";
+/// isolab::assert_safe(counter, "repeatable read");
+///
+/// // At read committed, an increment can be lost.
+/// assert!(std::panic::catch_unwind(|| isolab::assert_safe(counter, "read committed")).is_err());
+/// ```
+#[track_caller]
+pub fn assert_safe(scenario: &str, level: &str) {
+    let pool = rayon::ThreadPoolBuilder::new()
+        .stack_size(crate::STACK_BYTES)
+        .build()
+        .expect("threads can be started");
+    match pool.install(|| objection(scenario, level)) {
+        Ok(None) => {}
+        Ok(Some(report)) => panic!("the scenario is not shown to be safe at {level}\n\n{report}"),
+        Err(error) => panic!("{error}"),
+    }
+}
+
+fn objection(scenario: &str, level: &str) -> Result<Option<String>> {
+    let choice: EngineChoice = "mvcc".parse()?;
+    let (space, mut engine) =
+        (Space::of_script(Script::parse("scenario", "<scenario>", scenario)?)?, choice.start()?);
+    let exploration =
+        explore::explore(&space, choice.profile.level(level)?, &mut *engine, Options::default())?;
+    Ok((!exploration.is_safe()).then(|| {
+        let mut page = Page::new(80);
+        report::explore::text(&space.scenario, engine.identity(), None, &[exploration], &mut page);
+        anstream::adapter::strip_str(&page.finish()).to_string()
+    }))
+}

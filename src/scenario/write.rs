@@ -1,0 +1,89 @@
+//! Writing scenarios out again, in another order or from another spelling.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Scenario, Spec, Statement, parse};
+use crate::error::{Result, SourceFile};
+use crate::sql::command::Command;
+
+impl Scenario {
+    pub fn with_text(&self, text: String) -> Result<Arc<Self>> {
+        parse::scenario(&self.name, Arc::new(SourceFile { name: self.file.name.clone(), text }))
+            .map(Arc::new)
+    }
+
+    /// A whole scenario that has just these steps, in this order.
+    pub fn rescheduled(&self, steps: &[usize]) -> Result<Arc<Self>> {
+        self.written_with(steps.iter().map(|at| (self.steps[*at].session, &*self.steps[*at].text)))
+    }
+
+    /// The same scenario in the spelling that has labels, so that statements can be added to it.
+    pub fn with_labels(self: &Arc<Self>) -> Result<Arc<Self>> {
+        if self.is_tagged {
+            self.rescheduled(&Vec::from_iter(0..self.steps.len()))
+        } else {
+            Ok(self.clone())
+        }
+    }
+
+    fn written_with<'s>(
+        &self,
+        steps: impl Iterator<Item = (Option<usize>, &'s str)>,
+    ) -> Result<Arc<Self>> {
+        let title = if self.heading.title.is_empty() { &self.name } else { &self.heading.title };
+        let mut text = format!("-- {}\n", title.split_whitespace().join(" "));
+        text.extend(self.setup.iter().map(|statement| format!("{};\n", statement.sql.text)));
+        text.extend(self.invariants.iter().map(|invariant| {
+            format!("\n-- {}\ninvariant: {};\n", invariant.name, invariant.query.sql.text)
+        }));
+        text.push('\n');
+        for (session, sql) in steps {
+            // A spec may quote any name at all.
+            let name =
+                self.session_name(session).replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+            let place = if session.is_some_and(|session| self.sessions[session].on_replica) {
+                "@replica"
+            } else {
+                ""
+            };
+            text += &format!("{name}{place}: {sql};\n");
+        }
+        self.with_text(text)
+    }
+}
+
+impl Spec {
+    /// Its sessions as a scenario, and how many of that scenario's first steps are their setups.
+    pub fn as_scenario(&self) -> Result<(Arc<Scenario>, usize)> {
+        let (base, fixture) = (&self.base, self.base.fixture.clone().unwrap_or_default());
+        let begins = |statement: &Statement| matches!(statement.command, Command::Begin(_));
+        let setups = fixture.session_setups.iter().enumerate().flat_map(|(session, block)| {
+            block.iter().map(move |statement| (Some(session), &*statement.sql.text))
+        });
+        let mut steps = setups.collect_vec();
+        let prelude = steps.len();
+        for step in &base.steps {
+            let own = base
+                .steps
+                .iter()
+                .filter(|other| other.session == step.session)
+                .flat_map(|other| other.statements());
+            let is_implicit_block = step.statements().len() > 1
+                && !own
+                    .chain(
+                        step.session.iter().flat_map(|session| &fixture.session_setups[*session]),
+                    )
+                    .any(begins);
+            let statements = step.statements().iter().map(|statement| &*statement.sql.text);
+            let block = is_implicit_block
+                .then_some("BEGIN")
+                .into_iter()
+                .chain(statements)
+                .chain(is_implicit_block.then_some("COMMIT"));
+            steps.extend(block.map(|sql| (step.session, sql)));
+        }
+        Ok((base.written_with(steps.into_iter())?, prelude))
+    }
+}

@@ -1,0 +1,297 @@
+//! `explore` and `advise`.
+
+use std::collections::BTreeSet;
+use std::process::{Command, Stdio};
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::programs::{Flavour, Program};
+use crate::support::{
+    Outcome, PROGRAM, Suite, each, isolab, items, play, project_file, read, setting, with_input,
+};
+
+pub fn register(suite: &mut Suite) {
+    crate::tests!(suite, &[];
+        pruning_changes_nothing_on_random_programs,
+        pruning_changes_nothing_on_the_catalogue,
+        a_finding_is_the_simplest_and_replays,
+        the_answer_is_the_same_on_any_number_of_cores,
+        a_bounded_search_claims_no_proof,
+        ctrl_c_prints_what_was_found,
+        sqlite_is_explored_by_running_again,
+        advice_for_write_skew_and_double_booking,
+        advice_says_why_nothing_helps,
+        one_transaction_may_be_enough_to_raise,
+    );
+    let cases =
+        std::fs::read_dir(project_file("tests/cases")).unwrap().map(|entry| entry.unwrap().path());
+    for path in
+        cases.filter(|path| path.extension().is_some_and(|extension| extension == "sql")).sorted()
+    {
+        let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
+        suite.add(format!("explore::confirmed_on_postgres::{name}"), &["postgres"], move || {
+            confirmed_on_postgres(&read(path), name.starts_with("ok-"))
+        });
+    }
+}
+
+fn explore(script: &str, flags: &[&str]) -> Outcome {
+    with_input(&[&["explore", "-", "-f", "json"], flags].concat(), script)
+}
+
+fn source(name: &str) -> String {
+    isolab(&["show", name]).stdout
+}
+
+fn assert_pruning_changes_nothing(script: &str) {
+    let levels =
+        ["ru", "rc", "si", "ssi", "strict"].iter().flat_map(|level| ["-l", level]).collect_vec();
+    let [pruned, plain] = [&[][..], &["--no-prune"]]
+        .map(|flag| explore(script, &[&levels, flag].concat()).json()["levels"].clone());
+    let view = |level: &Value| {
+        (
+            each(&level["findings"], "kind"),
+            ["level", "complete", "outcomes", "outcomes_digest", "retry_on"]
+                .map(|field| level[field].clone()),
+        )
+    };
+    for (pruned, plain) in items(&pruned).iter().zip_eq(items(&plain)) {
+        assert_eq!(view(pruned), view(plain), "\n{script}");
+        assert_eq!(
+            (&plain["executed"], &plain["complete"]),
+            (&plain["interleavings"], &json!(true))
+        );
+    }
+}
+
+fn pruning_changes_nothing_on_random_programs() {
+    let programs =
+        (setting("ISOLAB_SEED", 0)..).map(|seed| Program::random(seed, Flavour::Full, 3));
+    let is_small = |program: &Program| {
+        program.steps.len()
+            <= if program.steps.iter().any(|(session, _)| *session == 3) { 8 } else { 10 }
+    };
+    programs
+        .filter(is_small)
+        .take(setting("ISOLAB_PROGRAMS", 60) as usize)
+        .for_each(|program| assert_pruning_changes_nothing(&program.to_string()));
+}
+
+fn pruning_changes_nothing_on_the_catalogue() {
+    let with_clock = "CREATE TABLE t (id serial, at timestamptz DEFAULT now()); invariant: SELECT count(*) = 0 FROM t a, t b WHERE a.id < b.id AND a.at > b.at;
+        a, b: BEGIN; INSERT INTO t DEFAULT VALUES; COMMIT;";
+    let names = [
+        "write-skew",
+        "lost-update-version-column",
+        "read-skew",
+        "duplicate-username-unique",
+        "deadlock",
+        "stale-read",
+        "aborted-read",
+    ];
+    names
+        .map(source)
+        .iter()
+        .map(String::as_str)
+        .chain([with_clock])
+        .for_each(assert_pruning_changes_nothing);
+}
+
+/// The same steps, with each session running to its end before the next begins.
+fn one_after_another(script: &str) -> String {
+    let label = regex_lite::Regex::new(r"(?m)^([a-z_0-9, ]+):\s").unwrap();
+    let labels = label.captures_iter(script).filter(|found| &found[1] != "invariant").collect_vec();
+    let starts = labels.iter().map(|found| found.get(0).unwrap().range()).collect_vec();
+    let ends = starts.iter().skip(1).map(|next| next.start).chain([script.len()]);
+    let blocks = labels.iter().zip(&starts).zip(ends).flat_map(|((found, own), end)| {
+        found[1].split(", ").map(|name| format!("{name}: {}", &script[own.end..end])).collect_vec()
+    });
+    script[..starts[0].start].to_owned()
+        + &blocks.sorted_by_key(|block| block.split(':').next().unwrap().to_owned()).join("")
+}
+
+fn confirmed_on_postgres(script: &str, is_correct: bool) {
+    let script = one_after_another(script);
+    assert_eq!(play(&script, "postgres", "rc")["verdict"], "clean");
+    let engine = if script.contains("EXCLUDE USING") { "postgres" } else { "mvcc" };
+    let found = explore(
+        &script,
+        &["-e", engine, "--confirm", "postgres", "-l", "rc", "-l", "rr", "-l", "serializable"],
+    )
+    .json();
+    assert_eq!(each(&found["levels"], "complete"), ["true"; 3]);
+    assert_eq!(items(&found["levels"][0]["findings"]).is_empty(), is_correct);
+    assert!(
+        items(&found["levels"])
+            .iter()
+            .flat_map(|level| items(&level["findings"]))
+            .all(|finding| finding["confirmed"] == true),
+        "{found:#}"
+    );
+    if !is_correct {
+        // The larger ones have more orders than a test should play on a server.
+        let advice = with_input(&["advise", "-", "-f", "json"], &script).json();
+        for fix in items(&advice["fixes"]) {
+            let there = explore(
+                fix["scenario"].as_str().unwrap(),
+                &[
+                    "-e",
+                    "postgres",
+                    "-l",
+                    fix["level"].as_str().unwrap(),
+                    "--max-runs",
+                    &setting("ISOLAB_RUNS", 25).to_string(),
+                ],
+            );
+            assert!(
+                [0, 3].contains(&there.status),
+                "{} fails on PostgreSQL: {}",
+                fix["summary"],
+                there.stdout
+            );
+            println!(
+                "{}: {} runs, exit {}",
+                fix["summary"],
+                there.json()["levels"][0]["executed"],
+                there.status
+            );
+        }
+    }
+}
+
+fn a_finding_is_the_simplest_and_replays() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = source("write-skew") + "bystander: SELECT count(*) FROM doctors;";
+    let outcome = explore(&script, &["-l", "si", "--save", folder.path().to_str().unwrap()]);
+    let findings = &outcome.json()["levels"][0]["findings"];
+    assert_eq!(
+        (outcome.status, each(findings, "kind")),
+        (1, vec!["invariant".into(), "not-serializable".into()])
+    );
+    let saved = read(folder.path().join("stdin-snapshot-isolation-invariant.sql"));
+    assert_eq!(saved, findings[0]["scenario"].as_str().unwrap());
+    let run = play(&saved, "mvcc", "si");
+    assert_eq!(
+        each(&run["steps"], "session").into_iter().dedup().collect_vec(),
+        ["alice", "bob", "alice"]
+    );
+    assert_eq!(run["invariants"], json!([{"name": "Someone is on call.", "holds": false}]));
+    isolab(&["explore", "write-skew", "-l", "ssi"]).says(&["safe", "all 252 orders", "40001"]);
+}
+
+fn three_doctors() -> String {
+    source("write-skew")
+        .replace("('bob', true)", "('bob', true), ('carol', true)")
+        .replace("alice, bob:", "alice, bob, carol:")
+}
+
+fn the_answer_is_the_same_on_any_number_of_cores() {
+    for bound in ["1000000", "40"] {
+        assert!(
+            ["1", "2", "7"]
+                .iter()
+                .map(|jobs| explore(&three_doctors(), &["-j", jobs, "--max-runs", bound]).stdout)
+                .all_equal()
+        );
+    }
+}
+
+fn a_bounded_search_claims_no_proof() {
+    for flags in
+        [&["-l", "ssi", "--max-runs", "5"][..], &["-l", "ssi", "--max-runs", "5", "--no-prune"]]
+    {
+        let outcome = explore(&three_doctors(), flags);
+        let level = &outcome.json()["levels"][0];
+        assert_eq!(
+            (outcome.status, &level["complete"], &level["interleavings"]),
+            (3, &json!(false), &json!(756_756))
+        );
+        assert!((1..=5).contains(&level["executed"].as_u64().unwrap()));
+        let text = with_input(&[&["explore", "-"], flags].concat(), three_doctors());
+        text.says(&["proves nothing"]);
+        assert!(!text.stdout.contains("all 756,756"));
+    }
+}
+
+fn ctrl_c_prints_what_was_found() {
+    let mut command = Command::new(PROGRAM);
+    command.arg("explore").arg(project_file("benches/roster.sql")).args([
+        "--no-prune",
+        "-l",
+        "si",
+        "-f",
+        "json",
+    ]);
+    let child = command.stdout(Stdio::piped()).spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), nix::sys::signal::SIGINT)
+        .unwrap();
+    let found: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
+    assert!(
+        found["levels"][0]["complete"] == false
+            && found["levels"][0]["executed"].as_u64() > Some(0),
+        "{found}"
+    );
+}
+
+fn sqlite_is_explored_by_running_again() {
+    let [pruned, plain] = [&[][..], &["--no-prune"]].map(|flag| {
+        explore(&source("non-repeatable-read"), &[&["-e", "sqlite", "-l", "ru"], flag].concat())
+            .json()["levels"][0]
+            .clone()
+    });
+    assert_eq!(
+        (&plain["executed"], &pruned["outcomes_digest"]),
+        (&json!(56), &plain["outcomes_digest"])
+    );
+    assert_eq!(each(&pruned["findings"], "kind"), ["assertion", "not-serializable"]);
+    assert!(pruned["executed"].as_u64() < Some(56));
+}
+
+fn advice_for_write_skew_and_double_booking() {
+    let advice = isolab(&["advise", "write-skew", "-f", "json"]).json();
+    let fixes = items(&advice["fixes"]);
+    assert!(
+        fixes[0]["level"] == "read-committed"
+            && fixes[0]["diff"].as_str().unwrap().contains("FOR UPDATE")
+    );
+    assert!(
+        fixes
+            .iter()
+            .any(|fix| fix["level"] == "serializable" && fix["retry_on"] == json!(["40001"]))
+    );
+    assert_eq!(
+        BTreeSet::from_iter(each(&advice["fixes"], "level")),
+        BTreeSet::from(["read-committed".into(), "serializable".into()])
+    );
+    isolab(&["advise", "double-booking"]).says(&[
+        "1. Lock the parent row in rooms",
+        "✗ Add FOR UPDATE",
+        "The result is empty, so there is no row to lock",
+    ]);
+    isolab(&["advise", "duplicate-username"])
+        .says(&["1. Add a unique index on users (username)", "retry on 23505"]);
+    isolab(&["advise", "deadlock"]).says(&["1. Lock the rows in one order"]);
+    let case = |name: &str| {
+        with_input(&["advise", "-"], read(project_file(&format!("tests/cases/{name}.sql"))))
+    };
+    case("foreign-key-deadlock").says(&["1. Use FOR NO KEY UPDATE"]);
+    case("ok-lock-parent-then-count")
+        .says(&["1. Leave it as it is, at read committed", "✗ Run everything at repeatable read"]);
+}
+
+fn advice_says_why_nothing_helps() {
+    let outcome = with_input(
+        &["advise", "-"],
+        read(project_file("tests/cases/quota-lock-released-early.sql")),
+    );
+    assert_eq!(outcome.status, 1);
+    outcome
+        .says(&["Nothing that was tried helps", "checks in one transaction and writes in another"]);
+}
+
+fn one_transaction_may_be_enough_to_raise() {
+    isolab(&["advise", "read-skew"])
+        .says(&["Run only auditor at repeatable read", "BEGIN ISOLATION LEVEL REPEATABLE READ"]);
+}
