@@ -9,12 +9,14 @@ mod digest;
 mod engine;
 mod error;
 mod explore;
+mod history;
 mod interrupt;
 mod lab;
 mod report;
 mod safety;
 mod scenario;
 mod sql;
+mod stress;
 
 #[doc(hidden)]
 pub use cli::main;

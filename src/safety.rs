@@ -52,6 +52,6 @@ fn objection(scenario: &str, level: &str) -> Result<Option<String>> {
     Ok((!exploration.is_safe()).then(|| {
         let mut page = Page::new(80);
         report::explore::text(&space.scenario, engine.identity(), None, &[exploration], &mut page);
-        anstream::adapter::strip_str(&page.finish()).to_string()
+        page.plain()
     }))
 }

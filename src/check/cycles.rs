@@ -1,34 +1,41 @@
-//! Finding the shortest cycle of each class.
+//! Finding a short cycle of each class.
 //!
-//! Strongly connected components settle cheaply whether there is any cycle. Inside them, each
-//! class has one edge that it cannot do without, and a breadth-first search looks for a way back
-//! from that edge's end to its start which completes the class's pattern.
+//! Strongly connected components settle cheaply whether there is any cycle. Inside them a
+//! [search](super::search) looks for the shortest of each class, for a counted number of steps.
+//! Where that is not enough, a *gate* decides: a graph that has a cycle exactly when ours has one
+//! of that class or a graver. So a slow machine reaches the same answer as a fast one.
 
 use std::collections::{BTreeSet, VecDeque};
 
 use itertools::Itertools;
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::DiGraph;
 use rustc_hash::FxHashMap;
 
+use super::graph::{Components, Graph, Hop};
+use super::search::{Search, Spent, without_hubs};
 use super::{CycleClass, Edge, EdgeKind, Order, Shape};
 
-/// Once a cycle is known, how many more steps may go into looking for a shorter one.
-const PATIENCE: usize = 1_000_000;
+/// How many edges the search for one class may look at before the gate is asked.
+const PATIENCE: usize = 200_000;
+/// The same for G-single, which has no gate of its own, once a gate has left room for one.
+const LAST_PATIENCE: usize = 200_000_000;
 
-/// Each cycle is a list of indexes into `edges`. A class that needs session or real-time order is
-/// left out where a cycle already found implies it.
+#[derive(Default)]
+pub struct Cycles {
+    /// A class that needs session or real-time order is left out where an earlier one implies it.
+    pub found: Vec<(CycleClass, Vec<Edge>)>,
+    /// The classes that may have a cycle although none was found.
+    pub undecided: Vec<CycleClass>,
+    /// For each transaction, whether it lies on any cycle.
+    pub members: Vec<bool>,
+}
+
+/// For a small graph. Each cycle is a list of indexes into `edges`.
 pub fn find_cycles(edges: &[Edge]) -> Vec<(CycleClass, Vec<usize>)> {
-    let mut found: Vec<(CycleClass, Vec<usize>)> = Vec::new();
-    for (order, classes) in &CycleClass::all().chunk_by(|class| class.order) {
-        let graph = Cyclic::within(edges, order);
-        for class in classes {
-            if order == Order::Data || !found.iter().any(|(known, _)| known.implies(class)) {
-                found.extend(graph.shortest(class).map(|cycle| (class, cycle)));
-            }
-        }
-    }
-    found
+    let nodes = edges.iter().map(|edge| edge.from.max(edge.to) + 1).max().unwrap_or(0);
+    let cycles = Cycles::of(Graph::new(nodes, 0, edges.iter().copied()), Order::Realtime);
+    let index = |edge: &Edge| edges.iter().position(|known| known == edge);
+    let indexes = |cycle: &[Edge]| cycle.iter().filter_map(index).collect();
+    cycles.found.iter().map(|(class, cycle)| (*class, indexes(cycle))).collect()
 }
 
 /// An order of `nodes` that respects as many edges as it can, and otherwise keeps the given one.
@@ -45,156 +52,148 @@ pub fn serial_order(nodes: &[usize], edges: &[Edge]) -> Vec<usize> {
     order
 }
 
-/// The edges that lie on some cycle, one for each pair of transactions.
-struct Cyclic<'a> {
-    edges: &'a [Edge],
-    /// Indexes into `edges`, sorted by where the edge starts.
-    kept: Vec<usize>,
-}
+impl Cycles {
+    /// `order` is the strongest that the graph's edges have.
+    pub fn of(graph: Graph, order: Order) -> Self {
+        Self::within(graph, order, PATIENCE)
+    }
 
-/// What a walk has passed so far.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct Walk {
-    last_was_rw: bool,
-    second_rw: bool,
-    predicate: bool,
-    ordered: bool,
-}
-
-impl<'a> Cyclic<'a> {
-    fn within(edges: &'a [Edge], order: Order) -> Self {
-        let allowed = (0..edges.len())
-            .filter(|at| edges[*at].kind.order() <= order)
-            .sorted_by_key(|at| edges[*at]);
-        let mut kept: Vec<usize> = allowed
-            .dedup_by(|a, b| (edges[*a].from, edges[*a].to) == (edges[*b].from, edges[*b].to))
-            .collect();
-        let graph = DiGraph::<(), ()>::from_edges(
-            kept.iter().map(|at| (edges[*at].from as u32, edges[*at].to as u32)),
-        );
-        let mut component = vec![0; graph.node_count()];
-        for (number, members) in kosaraju_scc(&graph).into_iter().enumerate() {
-            members.into_iter().for_each(|node| component[node.index()] = number);
+    fn within(mut graph: Graph, order: Order, patience: usize) -> Self {
+        let whole = graph.components::<1>(|_, _| Some(0));
+        let members = whole.cyclic[..graph.transactions].to_vec();
+        let mut cycles = Self { members, ..Self::default() };
+        if !whole.has_cycle {
+            return cycles;
         }
-        kept.retain(|at| component[edges[*at].from] == component[edges[*at].to]);
-        Self { edges, kept }
-    }
-
-    fn leaving(&self, node: usize) -> impl Iterator<Item = usize> {
-        let first = self.kept.partition_point(|at| self.edges[*at].from < node);
-        self.kept[first..].iter().copied().take_while(move |at| self.edges[*at].from == node)
-    }
-
-    fn shortest(&self, class: CycleClass) -> Option<Vec<usize>> {
-        let essential = match class.shape {
-            Shape::G0 => EdgeKind::Ww,
-            Shape::G1c => EdgeKind::Wr,
-            _ => EdgeKind::Rw,
+        graph.keep_cycles(&whole);
+        let flow = graph.components::<1>(|from, hop| {
+            (hop.kind != EdgeKind::Rw || graph.is_hub(from)).then_some(0)
+        });
+        let has_predicates = graph.has_predicates();
+        let is_possible = |class: &CycleClass| {
+            class.order <= order
+                && class.predicate <= has_predicates
+                && (class.shape.has_rw() || flow.has_cycle)
         };
-        let (mut best, mut steps): (Option<Vec<usize>>, usize) = (None, 0);
-        for &first in self.kept.iter().filter(|at| self.edges[**at].kind == essential) {
-            if best.as_ref().is_some_and(|cycle| cycle.len() == 2 || steps > PATIENCE) {
-                break;
-            }
-            if let Some(cycle) = self
-                .way_back(first, class, &mut steps)
-                .filter(|cycle| best.as_ref().is_none_or(|best| cycle.len() < best.len()))
+        let mut absent: Vec<CycleClass> = Vec::new();
+        for class in CycleClass::all().filter(is_possible) {
+            let is_implied = cycles.found.iter().any(|(known, _)| known.implies(class));
+            if (is_implied && class.order != Order::Data)
+                || absent.iter().any(|wider| class.implies(*wider))
             {
-                best = Some(cycle);
+                continue;
             }
-        }
-        best
-    }
-
-    fn way_back(&self, first: usize, class: CycleClass, steps: &mut usize) -> Option<Vec<usize>> {
-        let Edge { from: home, to: start, .. } = self.edges[first];
-        let origin = (start, Walk::default().past(self.edges[first], class)?);
-        let mut reached_by = FxHashMap::default();
-        let mut queue = VecDeque::from([origin]);
-        while let Some(here @ (node, walk)) = queue.pop_front() {
-            for at in self.leaving(node) {
-                *steps += 1;
-                let edge = self.edges[at];
-                let Some(walk) =
-                    walk.after(edge, class, node == start).filter(|_| edge.to != start)
-                else {
-                    continue;
-                };
-                if edge.to != home {
-                    reached_by.entry((edge.to, walk)).or_insert_with(|| {
-                        queue.push_back((edge.to, walk));
-                        (at, here)
-                    });
-                } else if walk.completes(class) {
-                    let earlier = std::iter::successors(reached_by.get(&here), |(_, before)| {
-                        reached_by.get(before)
-                    });
-                    let mut cycle: Vec<usize> =
-                        [at].into_iter().chain(earlier.map(|(at, _)| *at)).chain([first]).collect();
-                    cycle.reverse();
-                    // A walk that crosses itself holds a shorter cycle, which is found on its own.
-                    if cycle.iter().map(|at| self.edges[*at].from).all_unique() {
-                        return Some(cycle);
+            let search = |gate: Option<&Gate>, patience| {
+                let is_open = |node: usize| gate.is_none_or(|gate| gate.has_cycle_through(node));
+                Search { graph: &graph, flow: &flow, class, patience }.shortest(is_open)
+            };
+            let cycle = match search(None, patience) {
+                Ok(Some(cycle)) => Some(cycle),
+                _ if is_implied => None,
+                quick => {
+                    let shape =
+                        if class.shape == Shape::Single { Shape::Nonadjacent } else { class.shape };
+                    // The widest gate first: if that is shut, many searches are spared.
+                    let gates = [order, class.order].into_iter().dedup();
+                    let gates =
+                        gates.map(|order| Gate::new(&graph, CycleClass { order, shape, ..class }));
+                    match gates.find_or_last(|gate| !gate.components.has_cycle) {
+                        Some(gate) if !gate.components.has_cycle => {
+                            absent.push(gate.class);
+                            None
+                        }
+                        Some(gate) if class.shape != Shape::Single => gate.any_cycle(),
+                        _ if quick.is_ok() => None,
+                        gate => search(gate.as_ref(), LAST_PATIENCE).unwrap_or_else(|Spent| {
+                            cycles.undecided.push(class);
+                            None
+                        }),
                     }
                 }
+            };
+            cycles.found.extend(cycle.map(|cycle| (CycleClass::of(&cycle), cycle)));
+        }
+        cycles
+    }
+}
+
+/// Two copies of the graph, where the second is reached by an rw edge. Leaving out the edges that
+/// a class forbids in each copy leaves just the closed walks that the class allows.
+struct Gate<'a> {
+    graph: &'a Graph,
+    class: CycleClass,
+    components: Components,
+}
+
+impl<'a> Gate<'a> {
+    fn new(graph: &'a Graph, class: CycleClass) -> Self {
+        let components = graph.components::<2>(|from, hop| Self::follow(graph, class, from, hop));
+        Self { graph, class, components }
+    }
+
+    fn follow(graph: &Graph, class: CycleClass, vertex: usize, hop: Hop) -> Option<usize> {
+        let (is_rw, after_rw) = (hop.kind == EdgeKind::Rw, vertex % 2 == 1);
+        if graph.is_hub(vertex / 2) {
+            return Some(usize::from(after_rw));
+        }
+        let fits = match class.shape {
+            Shape::G0 => !is_rw && hop.kind != EdgeKind::Wr,
+            Shape::G1c => !is_rw,
+            Shape::Single | Shape::Nonadjacent => !(is_rw && after_rw),
+            Shape::G2 => true,
+        };
+        (fits && hop.kind.order() <= class.order && (is_rw && hop.predicate) <= class.predicate)
+            .then_some(usize::from(is_rw && class.shape == Shape::Nonadjacent))
+    }
+
+    fn has_cycle_through(&self, node: usize) -> bool {
+        self.components.cyclic[2 * node] || self.components.cyclic[2 * node + 1]
+    }
+
+    fn any_cycle(&self) -> Option<Vec<Edge>> {
+        let home = self.components.cyclic.iter().position(|cyclic| *cyclic)?;
+        let (mut reached_by, mut queue) = (FxHashMap::default(), VecDeque::from([home]));
+        while !reached_by.contains_key(&home) {
+            let here = queue.pop_front()?;
+            for &hop in self.graph.leaving(here / 2) {
+                let next = Self::follow(self.graph, self.class, here, hop)
+                    .map(|copy| 2 * hop.to as usize + copy)
+                    .filter(|next| self.components.of(*next) == self.components.of(home));
+                next.into_iter().for_each(|next| {
+                    reached_by.entry(next).or_insert_with(|| {
+                        queue.push_back(next);
+                        (here, hop)
+                    });
+                });
+            }
+        }
+        let before = |(vertex, _): &(usize, Hop)| (*vertex != home).then(|| reached_by[vertex]);
+        let backward = std::iter::successors(Some(reached_by[&home]), before);
+        self.simple_cycle(without_hubs(self.graph, backward.map(|(at, hop)| (at / 2, hop))))
+    }
+
+    /// A closed walk may cross itself. Where one of its loops has two rw edges in a row, the
+    /// rest cannot have (Cerone and Gotsman, 2018), so some loop is of the walk's own class.
+    fn simple_cycle(&self, walk: Vec<Edge>) -> Option<Vec<Edge>> {
+        let (mut path, mut left_at) = (Vec::new(), FxHashMap::default());
+        for edge in walk {
+            left_at.insert(edge.from, path.len());
+            path.push(edge);
+            if let Some(&start) = left_at.get(&edge.to) {
+                let cycle = path.split_off(start);
+                if CycleClass::of(&cycle).implies(self.class) {
+                    return Some(cycle);
+                }
+                cycle.iter().for_each(|edge| _ = left_at.remove(&edge.from));
             }
         }
         None
     }
 }
 
-impl Walk {
-    fn past(self, edge: Edge, class: CycleClass) -> Option<Self> {
-        let is_rw = edge.kind == EdgeKind::Rw;
-        let predicate = self.predicate || (is_rw && edge.predicate);
-        (predicate <= class.predicate).then_some(Self {
-            last_was_rw: is_rw,
-            predicate,
-            ordered: self.ordered || edge.kind.order() == class.order,
-            ..self
-        })
-    }
-
-    /// The walk with one more edge, if the class allows that edge here.
-    fn after(self, edge: Edge, class: CycleClass, is_second: bool) -> Option<Self> {
-        let is_rw = edge.kind == EdgeKind::Rw;
-        let allowed = match class.shape {
-            Shape::G0 => !is_rw && edge.kind != EdgeKind::Wr,
-            Shape::G1c | Shape::Single => !is_rw,
-            Shape::Nonadjacent => !(is_rw && self.last_was_rw),
-            Shape::G2 => is_rw || !is_second,
-        };
-        Self { second_rw: self.second_rw || is_rw, ..self }.past(edge, class).filter(|_| allowed)
-    }
-
-    fn completes(self, class: CycleClass) -> bool {
-        self.ordered
-            && self.predicate == class.predicate
-            && (class.shape != Shape::Nonadjacent || (self.second_rw && !self.last_was_rw))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn classify(cycle: &[Edge]) -> CycleClass {
-        let is_rw = |edge: &Edge| edge.kind == EdgeKind::Rw;
-        let shape = match cycle.iter().filter(|edge| is_rw(edge)).count() {
-            0 if cycle.iter().any(|edge| edge.kind == EdgeKind::Wr) => Shape::G1c,
-            0 => Shape::G0,
-            1 => Shape::Single,
-            _ if cycle.iter().circular_tuple_windows().any(|(a, b)| is_rw(a) && is_rw(b)) => {
-                Shape::G2
-            }
-            _ => Shape::Nonadjacent,
-        };
-        CycleClass {
-            order: cycle.iter().map(|edge| edge.kind.order()).max().unwrap(),
-            shape,
-            predicate: cycle.iter().any(|edge| is_rw(edge) && edge.predicate),
-        }
-    }
 
     fn every_cycle(edges: &[Edge], path: &mut Vec<Edge>, all: &mut Vec<Vec<Edge>>) {
         for edge in edges {
@@ -215,7 +214,7 @@ mod tests {
     #[test]
     fn the_search_agrees_with_listing_every_cycle() {
         let mut seen = BTreeSet::new();
-        for seed in 0..4000 {
+        for seed in 0..12_000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut edge = |_| {
                 let kind = rng
@@ -238,19 +237,22 @@ mod tests {
                 })
             };
             let edges: Vec<Edge> = (0..12).filter_map(&mut edge).collect();
-            let (found, mut all) = (find_cycles(&edges), Vec::new());
+            // Without patience, every answer comes from the gates.
+            let patience = if seed % 2 == 0 { PATIENCE } else { 0 };
+            let graph = Graph::new(5, 0, edges.iter().copied());
+            let (found, mut all) =
+                (Cycles::within(graph, Order::Realtime, patience).found, Vec::new());
             every_cycle(&edges, &mut Vec::new(), &mut all);
             for (class, cycle) in &found {
-                let cycle: Vec<Edge> = cycle.iter().map(|at| edges[*at]).collect();
                 assert!(
-                    all.contains(&cycle) && classify(&cycle) == *class,
+                    all.contains(cycle) && CycleClass::of(cycle) == *class,
                     "seed {seed}: {cycle:?} is no {class:?}"
                 );
                 seen.insert(*class);
             }
             for cycle in &all {
                 assert!(
-                    found.iter().any(|(class, _)| class.implies(classify(cycle))),
+                    found.iter().any(|(class, _)| class.implies(CycleClass::of(cycle))),
                     "seed {seed}: missed {cycle:?}"
                 );
             }

@@ -2,9 +2,22 @@
 
 mod anomaly;
 mod cycles;
+mod graph;
+mod model;
+mod search;
+pub mod transactions;
 
 pub use anomaly::{Anomaly, CycleClass, Order, Shape};
 pub use cycles::{find_cycles, serial_order};
+pub use model::{Model, anomalies_named};
+
+/// What a checker can say of a claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Validity {
+    Invalid,
+    Unknown,
+    Valid,
+}
 
 /// Why one transaction must come before another. Where two have several reasons, the earliest
 /// here names the cycle.

@@ -1,15 +1,18 @@
 //! Flags in, reports out.
 
 mod catalogue;
+mod check;
 mod explore;
 mod matrix;
 mod output;
 mod run;
+mod stress;
 
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::check::Validity;
 use crate::engine::EngineChoice;
 use crate::error::{Error, Result};
 use crate::lab::{Run, Verdict};
@@ -45,6 +48,16 @@ enum Command {
     /// Find the levels and changes that make a scenario safe in every order
     #[command(after_help = "Example: isolab advise double-booking")]
     Advise(explore::Advise),
+    /// Check recorded histories against consistency models
+    #[command(
+        after_help = "Example: isolab check history.edn --consistency-models snapshot-isolation"
+    )]
+    Check(check::Arguments),
+    /// Run a random concurrent workload, record its history and check it
+    #[command(
+        after_help = "Example: isolab stress --engine postgres --level repeatable-read --txns 5000"
+    )]
+    Stress(stress::Arguments),
 }
 
 /// The exit status.
@@ -92,10 +105,28 @@ impl Status {
     }
 }
 
+impl From<Validity> for Status {
+    fn from(validity: Validity) -> Self {
+        match validity {
+            Validity::Valid => Self::Fine,
+            Validity::Invalid => Self::Wrong,
+            Validity::Unknown => Self::Undecided,
+        }
+    }
+}
+
+fn warn(text: &str) {
+    say(&format!("warning: {}", crate::report::printable(text)));
+}
+
 fn complain(error: &Error) {
+    say(&error.to_string());
+}
+
+fn say(text: &str) {
     use std::io::Write;
     // With standard error gone too, the exit status is all that is left to say it.
-    let _ = writeln!(anstream::stderr(), "{}", hide_passwords(&error.to_string()));
+    let _ = writeln!(anstream::stderr(), "{}", hide_passwords(text));
 }
 
 /// For text that may repeat an argument.
@@ -126,6 +157,8 @@ pub fn main() -> ExitCode {
         Command::Matrix(arguments) => arguments.execute(),
         Command::Explore(arguments) => arguments.execute(),
         Command::Advise(arguments) => arguments.execute(),
+        Command::Check(arguments) => arguments.execute(),
+        Command::Stress(arguments) => arguments.execute(),
     };
     let worker =
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map_err(Error::new);

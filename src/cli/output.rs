@@ -36,7 +36,7 @@ pub fn refuse_overwriting(path: &Path, inputs: &[String]) -> Result<()> {
             }) =>
         {
             Err(Error::new(format!(
-                "{} is the scenario itself, and would be overwritten",
+                "{} is also an input, and would be overwritten",
                 path.display()
             )))
         }
@@ -49,16 +49,22 @@ impl Output {
         self.output.as_deref().map_or(Ok(()), |path| refuse_overwriting(path, inputs))
     }
 
-    pub fn page(&self, write: impl FnOnce(&mut Page)) -> Result<()> {
+    pub fn blank_page(&self) -> Page {
         let terminal =
             terminal_size::terminal_size_of(std::io::stdout()).filter(|_| self.output.is_none());
-        let mut page =
-            Page::new(terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(40, 120)));
-        write(&mut page);
-        let text = page.finish();
+        Page::new(terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(40, 120)))
+    }
+
+    pub fn show(&self, page: Page) -> Result<()> {
         let has_colour = self.output.is_none()
             && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-        self.write(&if has_colour { text } else { anstream::adapter::strip_str(&text).to_string() })
+        self.write(&if has_colour { page.finish() } else { page.plain() })
+    }
+
+    pub fn page(&self, write: impl FnOnce(&mut Page)) -> Result<()> {
+        let mut page = self.blank_page();
+        write(&mut page);
+        self.show(page)
     }
 
     pub fn write(&self, text: &str) -> Result<()> {

@@ -12,10 +12,12 @@ mod protocol;
 mod server;
 mod sqlite;
 mod staging;
+mod swarm;
 
 pub use choice::EngineChoice;
 pub use profile::{Dialect, Level, Profile, Sight};
 pub use protocol::*;
+pub use swarm::{Clients, Heard, Storage};
 
 use crate::error::{Error, Result};
 use crate::sql::command::Isolation;
@@ -56,6 +58,14 @@ pub trait Engine {
     /// What the statement does when run alone on the present rows with `changes` made. Nothing
     /// lasts. Gives `None` where the schema does not admit those rows.
     fn evaluate(&mut self, changes: &[RowChange], request: &Request) -> Result<Option<Reply>>;
+
+    /// Lets the clients loose on the loaded database, all at once, until each has no more to send.
+    fn swarm(&mut self, isolation: Isolation, clients: &mut dyn Clients) -> Result<()>;
+
+    /// The most that the engine held at one time during the last swarm, where it can tell.
+    fn peak_storage(&self) -> Option<Storage> {
+        None
+    }
 
     /// Which state a statement is expected to read.
     fn sight(&self, isolation: Isolation, is_plain_read: bool) -> Sight {

@@ -153,12 +153,11 @@ impl Column {
         let strength = |finding: &Finding| match finding.anomaly {
             Anomaly::Cycle(CycleClass { order: Order::Process | Order::Realtime, .. }) => 4,
             Anomaly::Cycle(CycleClass { shape: Shape::G0, .. }) => 0,
-            Anomaly::AbortedRead
-            | Anomaly::IntermediateRead
-            | Anomaly::Cycle(CycleClass { shape: Shape::G1c, .. }) => 1,
+
             Anomaly::LostUpdate
             | Anomaly::Cycle(CycleClass { shape: Shape::Single | Shape::Nonadjacent, .. }) => 2,
             Anomaly::Cycle(CycleClass { shape: Shape::G2, .. }) => 3,
+            _ => 1,
         };
         let unnamed = self.runs().filter(|run| run.replay.serializable() == Some(false)).map(|_| 3);
         // Only a replica can show a difference between the last two.

@@ -10,9 +10,16 @@ const FORMAT: u32 = 1;
 
 /// A whole document: the format's version, then these fields.
 pub fn document(fields: Value) -> String {
-    let mut document = Map::from_iter([("format".to_owned(), FORMAT.into())]);
-    document.extend(fields.as_object().cloned().unwrap_or_default());
-    format!("{:#}\n", Value::Object(document))
+    let mut document = json!({"format": FORMAT});
+    extend(&mut document, fields);
+    format!("{document:#}\n")
+}
+
+/// Adds one object's fields to another.
+pub fn extend(object: &mut Value, more: Value) {
+    if let (Value::Object(object), Value::Object(more)) = (object, more) {
+        object.extend(more);
+    }
 }
 
 pub fn run(run: &Run) -> Value {

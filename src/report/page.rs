@@ -34,6 +34,11 @@ impl Page {
         self.text.trim_end().to_owned() + "\n"
     }
 
+    /// The text without colours.
+    pub fn plain(self) -> String {
+        anstream::adapter::strip_str(&self.finish()).to_string()
+    }
+
     /// Leaves one blank line, however often it is called.
     pub fn gap(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
@@ -84,6 +89,13 @@ impl Page {
     pub fn line(&mut self, text: &str) {
         self.text += printable(text).trim_end();
         self.text.push('\n');
+    }
+
+    /// A line of fields for scripts, with tabs between them.
+    pub fn record(&mut self, fields: &[&str]) {
+        let fields: Vec<String> =
+            fields.iter().map(|field| printable(field).replace('\n', "\\n")).collect();
+        self.text += &(fields.join("\t") + "\n");
     }
 
     pub fn table(&mut self, header: &[String], rows: impl IntoIterator<Item = Vec<String>>) {

@@ -116,7 +116,7 @@ pub struct Fixture {
 
 pub enum Script {
     Scenario(Arc<Scenario>),
-    Spec(Spec),
+    Spec(Box<Spec>),
 }
 
 impl Script {
@@ -159,7 +159,7 @@ impl Script {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let file = Arc::new(SourceFile { name: path.to_owned(), text });
         if path.to_ascii_lowercase().ends_with(".spec") || spec::looks_like_one(&file.text) {
-            spec::parse(name, file).map(Self::Spec)
+            spec::parse(name, file).map(|spec| Self::Spec(Box::new(spec)))
         } else {
             parse::scenario(name, file).map(|scenario| Self::Scenario(Arc::new(scenario)))
         }

@@ -8,13 +8,16 @@ mod corpus;
 mod differential;
 mod engines;
 mod explore;
+mod histories;
 mod input;
 mod mysql;
+mod oracle;
 mod postgres;
 mod programs;
 mod properties;
 mod reports;
 mod scripts;
+mod stress;
 mod support;
 mod twin;
 
@@ -26,7 +29,10 @@ fn main() {
         differential::register,
         engines::register,
         explore::register,
+        histories::register,
         input::register,
+        oracle::register,
+        stress::register,
         mysql::register,
         postgres::register,
         properties::register,

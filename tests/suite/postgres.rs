@@ -13,7 +13,7 @@ use crate::support::{
 };
 
 pub fn register(suite: &mut Suite) {
-    crate::tests!(suite, &["postgres", "openssl"]; a_url_uses_a_scratch_database, a_role_without_createdb_gets_a_schema, tls_is_checked_as_asked);
+    crate::tests!(suite, &["postgres", "openssl"]; a_url_uses_a_scratch_database, a_role_without_createdb_gets_a_schema, tls_is_checked_as_asked, stress_outlives_a_crash_of_the_server);
     crate::tests!(suite, &["postgres"]; a_throwaway_server_leaves_nothing_behind, any_sql_that_the_server_takes_gets_verdicts);
 }
 
@@ -266,4 +266,31 @@ fn any_sql_that_the_server_takes_gets_verdicts() {
         (&outcome.runs()[0]["partial_graph"], &outcome.runs()[0]["serializable"]),
         (&false.into(), &false.into())
     );
+}
+
+fn stress_outlives_a_crash_of_the_server() {
+    let (server, history) = (Server::start(), tempfile::NamedTempFile::new().unwrap());
+    let (url, path) = (server.url("admin"), history.path().to_str().unwrap());
+    let recorded = || history.path().metadata().unwrap().len();
+    let outcome = std::thread::scope(|scope| {
+        let flags = ["-l", "serializable", "--txns", "6000", "--keys", "64", "-f", "json"];
+        let lab = scope.spawn(move || {
+            isolab(&[&["stress", "-e", &url, "--history", path][..], &flags].concat())
+        });
+        for bytes in [100_000, 300_000] {
+            while recorded() < bytes && !lab.is_finished() {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            server.run(server.programs.join("pg_ctl"), "-D data -l log -m immediate -w restart");
+        }
+        lab.join().unwrap()
+    });
+    assert_eq!(outcome.status, 0, "{outcome:#?}");
+    let result = &outcome.json()["results"][0];
+    assert!(
+        result["connections_lost"].as_u64() >= Some(16) && result["complete"] == true,
+        "{result:#}"
+    );
+    assert_eq!(isolab(&["check", path, "-q"]).stdout, format!("{path}\ttrue\n"));
+    server.assert_untouched();
 }

@@ -8,7 +8,8 @@ const COUNTER: &str =
     "CREATE TABLE t (id integer PRIMARY KEY, v integer); INSERT INTO t VALUES (1, 10), (2, 20);\n";
 
 pub fn register(suite: &mut Suite) {
-    let tests: [(&str, fn(&str)); 13] = [
+    type Test = fn(&str);
+    let tests: [(&str, Test); 13] = [
         ("variables_keep_their_types_and_stay_text", variables_keep_their_types_and_stay_text),
         (
             "a_guarded_rollback_skips_the_rest_of_the_transaction",

@@ -165,17 +165,9 @@ pub fn play(script: &str, engine: &str, level: &str) -> Value {
 /// Plays many scripts on one server, and gives the runs of each level in the scripts' order.
 #[track_caller]
 pub fn play_all(scripts: &[String], engine: &str, levels: &[&str]) -> Vec<Vec<Value>> {
-    let folder = tempfile::tempdir().unwrap();
-    let mut command = Command::new(PROGRAM);
-    command
-        .current_dir(&folder)
-        .args(["matrix", "-f", "json", "-e", engine])
-        .args(levels.iter().flat_map(|level| ["-l", level]));
-    for (at, script) in scripts.iter().enumerate() {
-        std::fs::write(folder.path().join(format!("{at}.sql")), script).unwrap();
-        command.arg(format!("{at}.sql"));
-    }
-    finish(&mut command, b"").runs().chunks(scripts.len()).map(<[Value]>::to_vec).collect()
+    let mut args = vec!["matrix", "-f", "json", "-e", engine];
+    args.extend(levels.iter().flat_map(|level| ["-l", level]));
+    on_files(&args, scripts, "sql").runs().chunks(scripts.len()).map(<[Value]>::to_vec).collect()
 }
 
 /// What two engines must agree on: each step's rows, wait and error code, and the final state.
@@ -192,4 +184,43 @@ pub fn behaviour(run: &Value) -> Value {
 
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Runs a command on many files at once, which it gets as its last arguments.
+fn on_files(args: &[&str], texts: &[impl AsRef<[u8]>], ending: &str) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(PROGRAM);
+    command.current_dir(&folder).args(args);
+    for (at, text) in texts.iter().enumerate() {
+        std::fs::write(folder.path().join(format!("{at}.{ending}")), text).unwrap();
+        command.arg(format!("{at}.{ending}"));
+    }
+    finish(&mut command, b"")
+}
+
+#[track_caller]
+pub fn check_all(histories: &[String], ending: &str, flags: &[&str]) -> Vec<Value> {
+    let outcome = on_files(&[&["check", "-f", "json"], flags].concat(), histories, ending);
+    assert_ne!(outcome.status, 2, "{}", outcome.stderr);
+    items(&outcome.json()["results"]).to_vec()
+}
+
+/// Cuts pieces out of the samples and puts these in. Each result must get a verdict or an error.
+pub fn survives_damage(command: &str, ending: &str, samples: &[String], pieces: &[&str]) {
+    let mut dice = fastrand::Rng::with_seed(setting("ISOLAB_SEED", 0));
+    let damaged = |_| {
+        let mut bytes = dice.choice(samples).unwrap().clone().into_bytes();
+        for _ in 0..dice.usize(1..4) {
+            let start = dice.usize(..=bytes.len());
+            let end = (start + dice.usize(..6)).min(bytes.len());
+            bytes
+                .splice(start..end, dice.choice(pieces).unwrap().bytes().filter(|_| start % 4 > 0));
+        }
+        bytes
+    };
+    let files: Vec<Vec<u8>> = (0..10 * setting("ISOLAB_PROGRAMS", 200)).map(damaged).collect();
+    let outcome = on_files(&[command, "-f", "json"], &files, ending);
+    assert!(outcome.status == 2 && !outcome.stderr.contains("panicked"), "{}", outcome.stderr);
+    let [results, errors] = ["results", "errors"].map(|list| items(&outcome.json()[list]).len());
+    assert_eq!(results + errors, files.len());
 }

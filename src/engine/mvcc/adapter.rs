@@ -12,8 +12,8 @@ use super::state::State;
 use super::waiting::Sleeping;
 use crate::digest::digest;
 use crate::engine::{
-    Answer, Engine, Event, Identity, Insight, Loaded, Manner, Reply, Request, RowChange, SessionId,
-    SessionSpec, Setup, SetupFailure, TextRow,
+    Answer, Clients, Engine, Event, Heard, Identity, Insight, Loaded, Manner, Reply, Request,
+    RowChange, SessionId, SessionSpec, Setup, SetupFailure, Storage, TextRow,
 };
 use crate::error::{Error, Result};
 use crate::sql::bind::{self, Migration};
@@ -31,6 +31,7 @@ pub struct Mvcc {
     finished: Vec<(SessionId, Reply)>,
     /// The last setup and the state that it left, which makes loading it again a clone.
     pristine: Option<Arc<(Setup, State, Loaded)>>,
+    peak: Storage,
 }
 
 impl Mvcc {
@@ -42,6 +43,7 @@ impl Mvcc {
             state: State::default(),
             finished: Vec::new(),
             pristine: None,
+            peak: Storage::default(),
         }
     }
 
@@ -362,6 +364,35 @@ impl Engine for Mvcc {
         }
         scratch.run_alone(&Request::new("BEGIN"));
         Ok(scratch.run_alone(request))
+    }
+
+    /// The clients' own dice pick whose statement comes next, so a seed repeats a whole history.
+    fn swarm(&mut self, isolation: Isolation, clients: &mut dyn Clients) -> Result<()> {
+        self.state.sessions = vec![Session::new(isolation, false); clients.count()];
+        self.peak = Storage::default();
+        let mut ready: Vec<(SessionId, Heard)> =
+            (0..clients.count()).map(|client| (client, Heard::Nothing)).collect();
+        while !ready.is_empty() {
+            crate::interrupt::check()?;
+            let (client, heard) = ready.swap_remove(clients.pick(ready.len()));
+            if let Some(request) = clients.next(client, heard)? {
+                self.run(client, &request, Journal::default());
+                self.resume_sleepers();
+            }
+            ready.extend(
+                self.finished
+                    .drain(..)
+                    .map(|(client, reply)| (client, Heard::Reply(reply.outcome))),
+            );
+            let versions = self.state.heaps.iter().map(|heap| heap.len()).sum();
+            self.peak.versions = self.peak.versions.max(versions);
+            self.peak.siread_locks = self.peak.siread_locks.max(self.state.ssi.lock_count());
+        }
+        Ok(())
+    }
+
+    fn peak_storage(&self) -> Option<Storage> {
+        Some(self.peak)
     }
 
     fn fork(&self) -> Option<Box<dyn Engine + Send + Sync>> {

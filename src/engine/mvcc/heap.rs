@@ -24,6 +24,10 @@ impl Heap {
         Self { indexes: vec![BTreeSet::new(); count], ..Self::default() }
     }
 
+    pub fn len(&self) -> usize {
+        self.versions.len()
+    }
+
     pub fn next_id(&self) -> VersionId {
         VersionId(self.next)
     }

@@ -85,6 +85,10 @@ impl Ssi {
         }
     }
 
+    pub fn lock_count(&self) -> usize {
+        self.txns.values().map(|tracked| tracked.sireads.len()).sum()
+    }
+
     pub fn tracks(&self, txn: TxnId) -> bool {
         self.txns.contains_key(&txn)
     }

@@ -110,6 +110,10 @@ impl server::Connection for Connection {
         self.id
     }
 
+    async fn send(&mut self, request: &Request) -> Result<Reply> {
+        self.attempt(&request.sql).await.map(Reply::from)
+    }
+
     async fn execute(&mut self, request: &Request) -> Result<Reply> {
         if let Some(draw) = request.pinned.first() {
             self.rows(&format!("SET insert_id = {}", draw.value)).await?;

@@ -31,7 +31,7 @@ pub struct Mysql {
     database: String,
     /// Watches the sessions and does the lab's own work.
     monitor: Connection,
-    opened: Vec<ConnectionId>,
+
     probe: Probe,
     last_start: Instant,
     /// The `SET` that each session gets.
@@ -84,7 +84,7 @@ impl Server for Mysql {
                 options,
                 database,
                 monitor,
-                opened: Vec::new(),
+
                 probe,
                 last_start: Instant::now(),
                 settings,
@@ -101,7 +101,12 @@ impl Server for Mysql {
         }
         let removed = async {
             let mut admin = Connection::open(&self.options).await?;
-            for id in self.opened.iter().chain([&self.monitor.id()]) {
+            // A server that has restarted gives the same numbers to other people's connections.
+            let ours = format!(
+                "SELECT id FROM information_schema.processlist WHERE db = '{}'",
+                self.database
+            );
+            for id in admin.rows(&ours).await?.into_iter().flatten().flatten() {
                 admin.attempt(&format!("KILL {id}")).await?.ok();
             }
             admin.rows(&format!("DROP DATABASE IF EXISTS {}", self.database)).await
@@ -142,7 +147,7 @@ impl Server for Mysql {
     async fn open(&mut self, session: &SessionSpec<'_>) -> Result<Connection> {
         let mut connection =
             Connection::open(&self.options.clone().database(&self.database)).await?;
-        self.opened.push(connection.id());
+
         connection
             .rows(&format!(
                 "SET SESSION TRANSACTION ISOLATION LEVEL {}{}",
@@ -156,13 +161,12 @@ impl Server for Mysql {
     async fn close(&mut self, mut connection: Connection) -> Result<()> {
         // Hanging up would free its locks too, but not before the next session starts.
         connection.attempt("ROLLBACK; UNLOCK TABLES; DO release_all_locks()").await?.ok();
-        self.opened.retain(|id| *id != connection.id());
+
         connection.hang_up().await;
         Ok(())
     }
 
     async fn kill(&mut self, id: ConnectionId) -> Result<()> {
-        self.opened.retain(|opened| *opened != id);
         self.monitor.attempt(&format!("KILL {id}")).await.map(drop)
     }
 

@@ -10,8 +10,8 @@ use tokio::time::{sleep, timeout};
 use super::order::{Done, in_causal_order};
 use super::{Connection, ConnectionId, Notices, Server};
 use crate::engine::{
-    Draw, Engine, EngineChoice, Event, Failure, Fallout, Identity, Insight, Loaded, Manner, Reply,
-    Request, RowChange, SessionId, SessionSpec, Setup, SetupFailure, TextRow, Wait,
+    Clients, Draw, Engine, EngineChoice, Event, Failure, Fallout, Identity, Insight, Loaded,
+    Manner, Reply, Request, RowChange, SessionId, SessionSpec, Setup, SetupFailure, TextRow, Wait,
 };
 use crate::error::{Error, Result};
 use crate::interrupt;
@@ -428,6 +428,10 @@ impl<S: Server> Engine for Live<S> {
     fn evaluate(&mut self, changes: &[RowChange], request: &Request) -> Result<Option<Reply>> {
         interrupt::check()?;
         self.drive(async |driver| driver.server.evaluate(changes, request).await)
+    }
+
+    fn swarm(&mut self, isolation: Isolation, clients: &mut dyn Clients) -> Result<()> {
+        self.drive(async |driver| super::swarm::run(&mut driver.server, isolation, clients).await)
     }
 
     fn offers_replica(&self) -> bool {

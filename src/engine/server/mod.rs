@@ -3,6 +3,7 @@
 mod live;
 mod order;
 pub mod process;
+mod swarm;
 
 use std::time::Duration;
 
@@ -73,6 +74,11 @@ pub trait Connection {
 
     /// A statement's own failure is in the reply. An `Err` means that the connection is lost.
     async fn execute(&mut self, request: &Request) -> Result<Reply>;
+
+    /// Like `execute`, for a caller that wants only the outcome.
+    async fn send(&mut self, request: &Request) -> Result<Reply> {
+        self.execute(request).await
+    }
 
     /// Where the server's messages to this connection collect, even while a statement runs.
     fn notices(&self) -> Notices {

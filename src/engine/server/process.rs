@@ -28,7 +28,8 @@ pub fn find_programs(name: &str, patterns: &[&str]) -> impl Iterator<Item = Path
         .collect();
     // Folders named by version: the newest first.
     elsewhere.sort_by_key(|path| std::cmp::Reverse((path.as_os_str().len(), path.clone())));
-    which::which_all(name.to_owned()).into_iter().flatten().chain(elsewhere)
+    let on_path: Vec<PathBuf> = which::which_all(name).into_iter().flatten().collect();
+    on_path.into_iter().chain(elsewhere)
 }
 
 /// Gives way to Ctrl-C.

@@ -75,7 +75,6 @@ impl Connection {
         let mut statement = self.link.prepare(sql)?;
         let mut columns: Vec<Column> = statement
             .column_names()
-            .into_iter()
             .map(|name| Column { name: name.to_owned(), type_name: String::new() })
             .collect();
         let (mut found, mut rows) = (statement.raw_query(), Vec::new());

@@ -4,6 +4,7 @@
 //! `cache=shared`, and always at read uncommitted, the connections share one cache.
 
 mod connection;
+mod swarm;
 
 use itertools::Itertools;
 use rusqlite::TransactionState;
@@ -12,8 +13,8 @@ use tempfile::TempDir;
 
 use super::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
 use super::{
-    Engine, EngineChoice, Event, Identity, Loaded, Reply, Request, Resource, RowChange, SessionId,
-    SessionSpec, Setup, SetupFailure, Sight, TextRow, Wait,
+    Clients, Engine, EngineChoice, Event, Identity, Loaded, Reply, Request, Resource, RowChange,
+    SessionId, SessionSpec, Setup, SetupFailure, Sight, TextRow, Wait,
 };
 use crate::error::{Error, Result};
 use crate::interrupt;
@@ -278,6 +279,13 @@ impl Engine for Sqlite {
         safeguards(true)?;
         // Closing the connection rolls it all back.
         Ok(if let Attempt::Done(reply) = connection.attempt(request) { Some(reply) } else { None })
+    }
+
+    fn swarm(&mut self, isolation: Isolation, clients: &mut dyn Clients) -> Result<()> {
+        for _ in 0..clients.count() {
+            self.open(&SessionSpec { name: "", isolation, on_replica: false })?;
+        }
+        swarm::run(std::mem::take(&mut self.sessions), self.shares_cache, clients)
     }
 
     /// A shared cache has table locks in place of snapshots.

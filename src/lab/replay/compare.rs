@@ -143,15 +143,28 @@ impl Renaming {
             run.into_iter().flatten().zip(replay.into_iter().flatten())
         });
         for (run, replay) in pairs.filter(|(run, _)| self.volatility.may_vary(run)) {
-            let taken =
-                self.to_replay.iter().any(|(other, image)| *image == replay && *other != run);
-            // Two readings of a coarse clock can be equal in one run and not in the other.
-            if taken || *self.to_replay.entry(run).or_insert_with(|| replay.clone()) != replay {
+            let taken = self
+                .to_replay
+                .iter()
+                .any(|(other, image)| *image == replay && !is_same_reading(other, &run));
+            if taken
+                || !is_same_reading(
+                    self.to_replay.entry(run).or_insert_with(|| replay.clone()),
+                    &replay,
+                )
+            {
                 return Agreement::Unsure(Doubt::Volatile);
             }
         }
         Agreement::Same
     }
+}
+
+/// A clock that shows whole seconds may tick between two statements in one run and not in another.
+fn is_same_reading(a: &str, b: &str) -> bool {
+    let whole =
+        |text: &str| text.parse::<jiff::civil::DateTime>().ok().filter(|_| !text.contains('.'));
+    a == b || whole(a).zip(whole(b)).is_some_and(|(a, b)| a.duration_until(b).as_secs().abs() <= 1)
 }
 
 /// Whether the engine was free to answer this query otherwise, because its ORDER BY has ties or

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use crate::check::Anomaly;
-use crate::lab::{Finding, Replay, Run};
+use crate::lab::{Replay, Run};
+use crate::report::proof::Proof;
 use crate::report::{Page, words};
 
 const ROWS_SHOWN: usize = 12;
@@ -14,8 +14,7 @@ pub fn write(run: &Run, page: &mut Page) {
     for (table, rows) in run.tables.iter().zip(&run.ending.rows) {
         let more =
             (rows.len() > ROWS_SHOWN).then(|| format!("and {} more", rows.len() - ROWS_SHOWN));
-        let shown =
-            rows.iter().take(ROWS_SHOWN).map(|row| words::tuple(row)).chain(more).join("  ");
+        let shown = rows.iter().take(ROWS_SHOWN).map(words::tuple).chain(more).join("  ");
         page.hanging(
             "  ",
             "    ",
@@ -54,7 +53,7 @@ pub fn write(run: &Run, page: &mut Page) {
         (finding.name, finding.edges.iter().map(|dependency| dependency.edge).collect_vec())
     }) {
         page.gap();
-        draw(run, finding, page);
+        Proof::of_run(run, finding).write(page);
     }
     for remark in words::remarks(run) {
         page.gap();
@@ -99,35 +98,4 @@ fn graph(run: &Run) -> String {
         }
         None => found,
     }
-}
-
-fn draw(run: &Run, finding: &Finding, page: &mut Page) {
-    page.title(&format!("{}: {}", finding.anomaly, finding.name));
-    if matches!(finding.anomaly, Anomaly::AbortedRead | Anomaly::IntermediateRead) {
-        let replaced = if finding.anomaly == Anomaly::IntermediateRead {
-            " But that value was replaced before the commit."
-        } else {
-            ""
-        };
-        return finding
-            .edges
-            .iter()
-            .for_each(|read| page.hanging("  ", "  ", &(words::edge(run, read) + replaced)));
-    }
-    for (at, dependency) in finding.edges.iter().enumerate() {
-        if at > 0 {
-            page.line("  │   ▼");
-        }
-        page.line(&format!(
-            "  {} {}",
-            if at == 0 { "┌─▶" } else { "│  " },
-            words::txn(run, dependency.edge.from)
-        ));
-        page.hanging(
-            "  │   │ ",
-            "  │   │ ",
-            &format!("{}: {}", words::edge_label(dependency), words::edge(run, dependency)),
-        );
-    }
-    page.line("  └───┘");
 }

@@ -66,7 +66,7 @@ impl Binder<'_> {
         let columns =
             names.into_iter().zip(select.output.iter().map(|expr| expr.ty.clone())).collect();
         let (select, estimate) = self.planner().plan_select(select);
-        Ok(self.add_query(Body::Select(select), columns, outer, estimate))
+        Ok(self.add_query(Body::Select(Box::new(select)), columns, outer, estimate))
     }
 
     fn with_ctes<T>(

@@ -39,7 +39,7 @@ pub struct Query {
 
 #[derive(Debug)]
 pub enum Body {
-    Select(Select),
+    Select(Box<Select>),
     Values(Vec<Vec<Expr>>),
     /// `generate_series(start, stop, step)`
     Series(Vec<Expr>),

@@ -98,8 +98,13 @@ pub fn statement(
     let mut executor =
         Executor { pinned: &request.pinned, ..Executor::new(state, schema, session, journal) };
     if request.command == Command::LockTable {
-        executor
-            .once(|journal| &mut journal.steps, |executor| Ok(executor.txn_mut().command += 1))?;
+        executor.once(
+            |journal| &mut journal.steps,
+            |executor| {
+                executor.txn_mut().command += 1;
+                Ok(())
+            },
+        )?;
         executor.lock_tables(plan, prepared.nowait)?;
         return Ok(Answer::default());
     }

@@ -1,0 +1,183 @@
+//! What `check` found in a history of transactions.
+
+mod sentences;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::proof::Proof;
+use super::{Page, words};
+use crate::check::Validity;
+use crate::check::transactions::{Answer, Doubt, Finding, Question, Witness};
+use crate::history::{Outcome, Transactions, Workload};
+use sentences::Narrator;
+
+#[derive(Clone, Copy)]
+pub struct Checked<'a> {
+    pub history: &'a Transactions,
+    pub question: &'a Question,
+    pub answer: &'a Answer,
+}
+
+/// As elle-cli prints it.
+pub fn validity_word(validity: Validity) -> &'static str {
+    match validity {
+        Validity::Valid => "true",
+        Validity::Invalid => "false",
+        Validity::Unknown => "unknown",
+    }
+}
+
+pub fn validity_json(validity: Validity) -> Value {
+    if validity == Validity::Unknown {
+        "unknown".into()
+    } else {
+        (validity == Validity::Valid).into()
+    }
+}
+
+impl<'a> Checked<'a> {
+    pub fn objections(self) -> impl Iterator<Item = &'a Finding> {
+        self.answer.findings.iter().filter(move |finding| self.question.objects_to(finding))
+    }
+
+    fn allowed(self) -> Vec<String> {
+        let allowed =
+            self.answer.findings.iter().filter(|finding| !self.question.objects_to(finding));
+        allowed.map(|finding| finding.anomaly.to_string()).collect()
+    }
+
+    pub fn proof(self, finding: &Finding) -> Proof {
+        Narrator(self.history).proof(finding)
+    }
+
+    pub fn census(self) -> String {
+        let history = self.history;
+        let [ok, failed, unknown] =
+            [Outcome::Ok, Outcome::Failed, Outcome::Unknown].map(|outcome| history.count(outcome));
+        format!(
+            "{}: {} on {}; {ok} committed, {failed} aborted, {unknown} indeterminate.",
+            history.workload.name(),
+            words::count(history.all.len(), "transaction"),
+            words::count(history.keys.len(), "key"),
+        )
+    }
+
+    fn doubts(self) -> Vec<String> {
+        let sentence = |doubt: &Doubt| match doubt {
+            Doubt::EmptyGraph => {
+                "No transaction depends on another, so the history tests nothing.".into()
+            }
+            Doubt::Undecidable(model) => format!(
+                "A dependency graph cannot settle {}, and the stronger models that would vouch for it are broken.",
+                model.name
+            ),
+            Doubt::SearchGaveUp(class) => {
+                format!(
+                    "The search for a {} cycle ran out of steps.",
+                    crate::check::Anomaly::Cycle(*class)
+                )
+            }
+        };
+        self.answer
+            .doubts
+            .iter()
+            .filter(|_| self.answer.validity == Validity::Unknown)
+            .map(sentence)
+            .collect()
+    }
+
+    /// The verdict, and what goes with it.
+    pub fn conclusions(self) -> Vec<String> {
+        let Self { history, question, answer } = self;
+        let mut lines = self.doubts();
+        for (validity, verb) in
+            [(Validity::Invalid, "Breaks"), (Validity::Valid, "Nothing found that breaks")]
+        {
+            let models =
+                question.models.iter().filter(|model| answer.validity_of(model) == validity);
+            let names = words::list(models.map(|model| model.name));
+            lines.extend((!names.is_empty()).then(|| format!("{verb} {names}.")));
+        }
+        if !question.anomalies.is_empty() && answer.validity == Validity::Valid {
+            lines.push("None of the listed anomalies was found.".into());
+        }
+        if history.workload == Workload::RwRegister && answer.validity == Validity::Valid {
+            lines.push("Registers hide the order of their writes, so that is not a proof.".into());
+        }
+        if !self.allowed().is_empty() {
+            lines.push(format!("Found, but not forbidden here: {}.", self.allowed().join(", ")));
+        }
+        let weakest = answer.weakest_ruled_out();
+        if !weakest.is_empty() {
+            lines.push(format!(
+                "Weakest models ruled out: {}.",
+                weakest.iter().map(|model| model.name).join(", ")
+            ));
+        }
+        lines
+    }
+
+    pub fn text(self, page: &mut Page) {
+        for line in [self.census()].into_iter().chain(self.conclusions()) {
+            page.hanging("  ", "    ", &line);
+        }
+        self.write_proofs(page);
+    }
+
+    pub fn write_proofs(self, page: &mut Page) {
+        for finding in self.objections() {
+            page.gap();
+            self.proof(finding).write(page);
+        }
+    }
+
+    pub fn json(self) -> Value {
+        let Self { history, question, answer } = self;
+        let is_empty = answer.doubts.contains(&Doubt::EmptyGraph);
+        let types = self.objections().map(|finding| finding.anomaly.to_string());
+        let names = |models: &[&'static crate::check::Model]| {
+            models.iter().map(|model| model.name).collect_vec()
+        };
+        json!({
+            "valid": validity_json(answer.validity),
+            "workload": history.workload.name(),
+            "transactions": {
+                "committed": history.count(Outcome::Ok),
+                "aborted": history.count(Outcome::Failed),
+                "indeterminate": history.count(Outcome::Unknown),
+            },
+            "consistency_models": names(&question.models),
+            "anomaly_types": types.chain(is_empty.then(|| "empty-transaction-graph".into())).collect_vec(),
+            "allowed_types": self.allowed(),
+            "not": names(&answer.weakest_ruled_out()),
+            "unknown_because": self.doubts(),
+            "anomalies": self.objections().map(|finding| self.finding_json(finding)).collect_vec(),
+        })
+    }
+
+    fn finding_json(self, finding: &Finding) -> Value {
+        let (narrator, proof) = (Narrator(self.history), self.proof(finding));
+        let mut entry = json!({
+            "type": finding.anomaly.to_string(),
+            "name": finding.anomaly.plain_name(),
+            "count": finding.count,
+            "explanation": proof.remarks.join(" "),
+        });
+        if let Witness::Cycle(cycle) = &finding.witness {
+            let edges = cycle.iter().zip(proof.arrows).map(|((edge, ops), arrow)| {
+                json!({
+                    "from": narrator.name(edge.from as u32),
+                    "to": narrator.name(edge.to as u32),
+                    "kind": edge.kind.name(),
+                    "key": ops.map(|[op, _]| narrator.key(op)),
+                    "from_line": self.history.all[edge.from].line,
+                    "to_line": self.history.all[edge.to].line,
+                    "explanation": arrow.sentence,
+                })
+            });
+            entry["cycle"] = edges.collect();
+        }
+        entry
+    }
+}

@@ -1,0 +1,76 @@
+//! An anomaly put into words, whether it comes from a run or from a history.
+
+use super::{Page, words};
+use crate::check::{Anomaly, EdgeKind};
+use crate::lab::{Finding, Run};
+
+/// A longer cycle is cut short on a page. JSON has all of it.
+const ARROWS_SHOWN: usize = 12;
+
+pub struct Proof {
+    pub title: String,
+    /// A cycle, or nothing.
+    pub arrows: Vec<Arrow>,
+    pub remarks: Vec<String>,
+}
+
+/// It points at the next arrow's start.
+pub struct Arrow {
+    pub from: String,
+    pub kind: EdgeKind,
+    pub label: String,
+    pub sentence: String,
+}
+
+impl Proof {
+    pub fn of_run(run: &Run, finding: &Finding) -> Self {
+        let title = format!("{}: {}", finding.anomaly, finding.name);
+        let afterword = match finding.anomaly {
+            Anomaly::AbortedRead => "",
+            Anomaly::IntermediateRead => " But that value was replaced before the commit.",
+            _ => {
+                let arrows = finding.edges.iter().map(|dependency| Arrow {
+                    from: words::txn(run, dependency.edge.from),
+                    kind: dependency.edge.kind,
+                    label: words::edge_label(dependency),
+                    sentence: words::edge(run, dependency),
+                });
+                return Self { title, arrows: arrows.collect(), remarks: Vec::new() };
+            }
+        };
+        let remarks = finding.edges.iter().map(|read| words::edge(run, read) + afterword);
+        Self { title, arrows: Vec::new(), remarks: remarks.collect() }
+    }
+
+    /// The arrows that a page has room for, and a sentence about any others.
+    pub fn abridged(&self) -> (&[Arrow], Option<String>) {
+        match self
+            .arrows
+            .split_at_checked(ARROWS_SHOWN / 2)
+            .filter(|_| self.arrows.len() > ARROWS_SHOWN)
+        {
+            Some((shown, rest)) => (
+                shown,
+                Some(format!("{} more edges lead back. JSON output has them all.", rest.len())),
+            ),
+            None => (&self.arrows, None),
+        }
+    }
+
+    pub fn write(&self, page: &mut Page) {
+        page.title(&self.title);
+        let (arrows, rest) = self.abridged();
+        for (at, Arrow { from, label, sentence, .. }) in arrows.iter().enumerate() {
+            if at > 0 {
+                page.line("  │   ▼");
+            }
+            page.hanging(if at == 0 { "  ┌─▶ " } else { "  │   " }, "  │     ", from);
+            page.hanging("  │   │ ", "  │   │ ", &format!("{label}: {sentence}"));
+        }
+        rest.iter().for_each(|rest| page.hanging("  │   ┊ ", "  │   ┊ ", rest));
+        if !arrows.is_empty() {
+            page.line("  └───┘");
+        }
+        self.remarks.iter().for_each(|remark| page.hanging("  ", "  ", remark));
+    }
+}
