@@ -1,7 +1,9 @@
 //! `explore` beside PostgreSQL's isolationtester, both timed as whole processes in one run.
 //!
 //! `ISOLAB_CORPUS=DIR cargo bench --bench explore`, where `DIR/pgspecs` holds PostgreSQL's
-//! `receipt-report.spec`. It needs `pg_config` and the server's programs.
+//! `receipt-report.spec`. It needs GNU `time`, `pg_config` and the server's programs.
+
+mod timing;
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -9,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::resource::{UsageWho, getrusage};
 use nix::unistd::User;
+use timing::{ISOLAB, cost};
 
 const PERMUTATIONS: u32 = 210;
 const ROUNDS: usize = 9;
@@ -81,23 +83,14 @@ fn median(mut measure: impl FnMut() -> Duration) -> Duration {
     times[ROUNDS / 2]
 }
 
-fn isolab(command: &str, file: &Path, flags: &[&str], expected_status: i32) -> Duration {
-    median(|| {
-        time(
-            Command::new(env!("CARGO_BIN_EXE_isolab")).arg(command).arg(file).args(flags),
-            expected_status,
-        )
-    })
-}
-
 fn main() {
     let spec = Path::new(&std::env::var_os("ISOLAB_CORPUS").expect("ISOLAB_CORPUS is set"))
         .join("pgspecs/receipt-report.spec");
-    let roster = isolab("explore", Path::new("benches/roster.sql"), &[], 1);
-    // So far the only children have been those runs.
-    let roster_megabytes = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() / 1024;
-    let unpruned = isolab("explore", &spec, &["--no-prune"], 0);
-    let transcript = isolab("run", &spec, &["--format", "isolationtester"], 0);
+    let file = spec.to_str().unwrap();
+    let roster = cost(ROUNDS, &[ISOLAB, "explore", "benches/roster.sql"], 1);
+    let isolab = |args: &[&str]| median(|| time(Command::new(ISOLAB).args(args), 0));
+    let unpruned = isolab(&["explore", file, "--no-prune"]);
+    let transcript = isolab(&["run", file, "--format", "isolationtester"]);
 
     let server = Server::start();
     let tester = pg_config("--pkglibdir").join("pgxs/src/test/isolation/isolationtester");
@@ -119,7 +112,7 @@ fn main() {
     );
     println!("isolationtester, scaled to 2,000:       {peer_for_2000:9.1?}");
     println!(
-        "explore, four doctors at four levels:   {roster:9.1?}  {:.1} times as fast, in {roster_megabytes} MB",
-        ratio(roster, peer_for_2000)
+        "explore, four doctors at four levels:   {roster}  {:.1} times as fast",
+        ratio(roster.time, peer_for_2000)
     );
 }

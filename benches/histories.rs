@@ -28,9 +28,9 @@ fn main() {
             let peer = cost(3, &["adya", "check", "-m", workload, file], status);
             println!(
                 "| {workload}, {kind} | {peer} | {large} | {:.1}× | 1/{:.1} | {:.1}× |",
-                peer.times_slower_than(large),
+                peer.time.div_duration_f64(large.time),
                 peer.megabytes as f64 / large.megabytes as f64,
-                large.times_slower_than(small),
+                large.time.div_duration_f64(small.time),
             );
         }
     }

@@ -12,6 +12,7 @@ mod explore;
 mod history;
 mod interrupt;
 mod lab;
+mod replicate;
 mod report;
 mod safety;
 mod scenario;

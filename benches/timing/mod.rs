@@ -26,12 +26,6 @@ pub fn cost(rounds: usize, command: &[&str], expected_status: i32) -> Cost {
     costs[rounds / 2]
 }
 
-impl Cost {
-    pub fn times_slower_than(self, other: Self) -> f64 {
-        self.time.as_secs_f64() / other.time.as_secs_f64()
-    }
-}
-
 impl std::fmt::Display for Cost {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:.3} s, {} MB", self.time.as_secs_f64(), self.megabytes)

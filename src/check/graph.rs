@@ -34,6 +34,13 @@ impl Components {
     pub fn of(&self, vertex: usize) -> u32 {
         self.numbers[vertex]
     }
+
+    /// The vertices in an order in which every edge between components leads forward.
+    pub fn in_order(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.numbers.len()).collect();
+        order.sort_unstable_by_key(|vertex| std::cmp::Reverse(self.numbers[*vertex]));
+        order
+    }
 }
 
 impl Graph {
@@ -53,6 +60,18 @@ impl Graph {
             *next += 1;
         });
         Self { transactions, starts, hops }
+    }
+
+    /// For a graph whose edges have no kinds. Gives its components too.
+    pub fn of_pairs(
+        nodes: usize,
+        hubs: usize,
+        pairs: impl Iterator<Item = (usize, usize)> + Clone,
+    ) -> (Self, Components) {
+        let edges = pairs.map(|(from, to)| Edge { from, to, kind: EdgeKind::Ww, predicate: false });
+        let graph = Self::new(nodes, hubs, edges);
+        let components = graph.components::<1>(|_, _| Some(0));
+        (graph, components)
     }
 
     pub fn nodes(&self) -> usize {

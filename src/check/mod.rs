@@ -4,6 +4,7 @@ mod anomaly;
 mod cycles;
 mod graph;
 mod model;
+pub mod registers;
 mod search;
 pub mod transactions;
 

@@ -111,7 +111,7 @@ impl Model {
 }
 
 /// Letter case, underscores, spaces and EDN's colon don't matter.
-fn is_same_name(known: &str, typed: &str) -> bool {
+pub(super) fn is_same_name(known: &str, typed: &str) -> bool {
     known.eq_ignore_ascii_case(&typed.trim().trim_start_matches(':').replace(['_', ' '], "-"))
 }
 

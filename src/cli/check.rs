@@ -3,28 +3,38 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::demands::Demands;
 use super::output::{Output, TextOrJson, write_file};
 use super::{Status, complain, warn};
-use crate::check::transactions::{KeyOrders, Question};
-use crate::check::{Model, Validity, anomalies_named};
+use crate::check::registers::{Consistency, DEFAULT_BUDGET};
+use crate::check::{Model, Validity};
 use crate::error::{Error, Result};
-use crate::history::{History, Workload};
+use crate::history::{Content, Hints, History, Operations, Subject, Transactions};
 use crate::report::history::{Checked, validity_word};
+use crate::report::registers::Judged;
 use crate::report::{self, Page};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Histories in EDN, JSON or JSON Lines; - is standard input
+    /// Histories in EDN, JSON, JSON Lines or CSV; - is standard input
     #[arg(required = true, value_name = "HISTORY")]
     files: Vec<String>,
     /// What the operations work on [default: inferred from the history]
     #[arg(short, long, value_enum)]
-    model: Option<Workload>,
+    model: Option<Subject>,
     #[command(flatten)]
     demands: Demands,
+    /// For single operations: what a register holds at first
+    #[arg(long, default_value = "0", value_name = "VALUE", allow_hyphen_values = true)]
+    initial: String,
+    /// For single operations: walk through the search for an order
+    #[arg(long)]
+    explain: bool,
+    /// For single operations: the steps that a model's search may take before it says unknown
+    #[arg(long, default_value_t = DEFAULT_BUDGET, value_name = "STEPS")]
+    budget: u64,
     /// Write each anomaly's explanation to a file in this folder
     #[arg(short, long, value_name = "DIR")]
     directory: Option<PathBuf>,
@@ -37,61 +47,17 @@ pub struct Arguments {
     output: Output,
 }
 
-/// What a history is held to.
-#[derive(Args)]
-pub(super) struct Demands {
-    /// The models that must hold, with commas between them, or none
-    #[arg(short, long, value_delimiter = ',', value_name = "MODELS")]
-    consistency_models: Vec<String>,
-    /// Anomalies that must not occur, besides those that the models forbid
-    #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
-    anomalies: Vec<String>,
-    /// For registers: assume that a write comes after what its transaction read from that key
-    #[arg(long)]
-    wfr_keys: bool,
-    /// For registers: assume that each key is sequentially consistent
-    #[arg(long)]
-    sequential_keys: bool,
-    /// For registers: assume that each key is linearizable
-    #[arg(long)]
-    linearizable_keys: bool,
-}
-
-impl Demands {
-    pub(super) fn question(&self, default: &'static Model) -> Result<Question> {
-        let named =
-            self.consistency_models.iter().filter(|name| !name.eq_ignore_ascii_case("none"));
-        let mut models: Vec<&Model> = named.map(|name| Model::named(name)).try_collect()?;
-        models.extend(self.consistency_models.is_empty().then_some(default));
-        let anomalies: Vec<_> =
-            self.anomalies.iter().map(|name| anomalies_named(name)).flatten_ok().try_collect()?;
-        if models.is_empty() && anomalies.is_empty() {
-            return Err(Error::new("with no model and no anomaly there is nothing to check")
-                .help("add --anomalies, as in --anomalies G1,G2"));
-        }
-        let key_orders = KeyOrders {
-            writes_follow_reads: self.wfr_keys,
-            sequential: self.sequential_keys,
-            linearizable: self.linearizable_keys,
-        };
-        Ok(Question { models, anomalies, key_orders })
-    }
-}
-
-/// One file's verdict, ready to show.
-struct Verdict {
-    validity: Validity,
-    json: Value,
-}
+/// The JSON is null unless it was asked for.
+type Verdict = (Validity, Value);
 
 impl Arguments {
     pub(super) fn execute(self) -> Result<Status> {
-        let question = self.demands.question(Model::strongest())?;
+        self.demands.verify()?;
         self.output.spare(&self.files)?;
         let (mut page, mut verdicts, mut errors) =
             (self.output.blank_page(), Vec::new(), Vec::new());
         for (at, file) in self.files.iter().enumerate() {
-            match self.check(at, &question, &mut page) {
+            match self.check(at, &mut page) {
                 Ok(verdict) => verdicts.push(verdict),
                 Err(error) => {
                     complain(&error);
@@ -99,14 +65,14 @@ impl Arguments {
                 }
             }
         }
-        let Some(worst) = verdicts.iter().map(|verdict| verdict.validity).min() else {
+        let Some(worst) = verdicts.iter().map(|(validity, _)| *validity).min() else {
             return Ok(Status::Error);
         };
         let status = if errors.is_empty() { worst.into() } else { Status::Error };
         match self.format {
             TextOrJson::Text => self.output.show(page)?,
             TextOrJson::Json => {
-                let results: Value = verdicts.into_iter().map(|verdict| verdict.json).collect();
+                let results: Value = verdicts.into_iter().map(|(_, json)| json).collect();
                 self.output
                     .write(&report::json::document(json!({"results": results, "errors": errors})))?
             }
@@ -114,38 +80,87 @@ impl Arguments {
         Ok(status)
     }
 
-    fn check(&self, at: usize, question: &Question, page: &mut Page) -> Result<Verdict> {
+    fn check(&self, at: usize, page: &mut Page) -> Result<Verdict> {
         let file = &self.files[at];
-        let History { transactions, warnings } = History::open(file, self.model)?;
+        let History { content, warnings } =
+            History::open(file, Hints { subject: self.model, initial: &self.initial })?;
         warnings.iter().for_each(|warning| warn(&format!("{file}: {warning}")));
-        let answer = question.ask(&transactions).map_err(|mistake| mistake.in_file(file))?;
-        let checked = Checked { history: &transactions, question, answer: &answer };
-        page.record(&[file, validity_word(answer.validity)]);
+        let (validity, fields) = match &content {
+            Content::Transactions(history) => self.transactions(at, history, page)?,
+            Content::Operations(history) => self.operations(at, history, page)?,
+        };
+        let mut json = json!({"file": file, "warnings": warnings});
+        report::json::extend(&mut json, fields);
+        Ok((validity, json))
+    }
+
+    /// Writes the file's line, and the report in the form that was asked for.
+    fn present(
+        &self,
+        at: usize,
+        validity: Validity,
+        page: &mut Page,
+        text: impl FnOnce(&mut Page),
+        json: impl FnOnce() -> Value,
+    ) -> Verdict {
+        if self.format == TextOrJson::Json {
+            return (validity, json());
+        }
+        page.record(&[&self.files[at], validity_word(validity)]);
         if !self.quiet {
-            checked.text(page);
+            text(page);
             page.gap();
         }
-        if let Some(folder) = self.folder_for(at)? {
-            for finding in checked.objections() {
-                let mut own = Page::new(100);
-                checked.proof(finding).write(&mut own);
-                write_file(&folder.join(format!("{}.txt", finding.anomaly)), &own.plain())?;
-            }
+        (validity, Value::Null)
+    }
+
+    fn transactions(&self, at: usize, history: &Transactions, page: &mut Page) -> Result<Verdict> {
+        let file = &self.files[at];
+        let question =
+            &self.demands.question(Model::strongest()).map_err(|error| error.within(file))?;
+        let answer = &question.ask(history).map_err(|mistake| mistake.in_file(file))?;
+        let checked = Checked { history, question, answer };
+        for finding in checked.objections() {
+            self.save(at, &finding.anomaly.to_string(), |page| checked.proof(finding).write(page))?;
         }
-        let mut json = json!({"file": file, "warnings": warnings});
-        report::json::extend(&mut json, checked.json());
-        Ok(Verdict { validity: answer.validity, json })
+        Ok(self.present(at, answer.validity, page, |page| checked.text(page), || checked.json()))
+    }
+
+    fn operations(&self, at: usize, history: &Operations, page: &mut Page) -> Result<Verdict> {
+        let question = self
+            .demands
+            .of_registers(history.has_clock, self.budget)
+            .map_err(|error| error.within(&self.files[at]))?;
+        let judged = Judged { history, answer: &question.ask(history) };
+        for refutation in &judged.answer.refutations {
+            self.save(at, refutation.models[refutation.models.len() - 1].name(), |page| {
+                judged.refutation(refutation, page)
+            })?;
+        }
+        let text = |page: &mut Page| {
+            judged.text(page);
+            if self.explain {
+                let in_time = question.deciding.contains(&Consistency::Linearizable);
+                judged.explain(
+                    if in_time { Consistency::Linearizable } else { Consistency::Sequential },
+                    page,
+                );
+            }
+        };
+        Ok(self.present(at, judged.answer.validity, page, text, || judged.json()))
     }
 
     /// Several histories get a numbered folder each, since their names may be alike.
-    fn folder_for(&self, at: usize) -> Result<Option<PathBuf>> {
-        let Some(mut folder) = self.directory.clone() else { return Ok(None) };
+    fn save(&self, at: usize, name: &str, write: impl FnOnce(&mut Page)) -> Result<()> {
+        let Some(mut folder) = self.directory.clone() else { return Ok(()) };
         if self.files.len() > 1 {
             let stem = Path::new(&self.files[at]).file_stem().unwrap_or_default();
             folder.push(format!("{}-{}", at + 1, stem.display()));
         }
         std::fs::create_dir_all(&folder)
             .map_err(|error| Error::new(format!("cannot make {}: {error}", folder.display())))?;
-        Ok(Some(folder))
+        let mut page = Page::new(100);
+        write(&mut page);
+        write_file(&folder.join(format!("{name}.txt")), &page.plain())
     }
 }

@@ -2,9 +2,11 @@
 
 mod catalogue;
 mod check;
+mod demands;
 mod explore;
 mod matrix;
 mod output;
+mod replicate;
 mod run;
 mod stress;
 
@@ -58,6 +60,9 @@ enum Command {
         after_help = "Example: isolab stress --engine postgres --level repeatable-read --txns 5000"
     )]
     Stress(stress::Arguments),
+    /// Simulate a replicated register, and search for schedules that break its consistency
+    #[command(after_help = "Example: isolab replicate --replicas 3 --read 2 --write 2")]
+    Replicate(replicate::Arguments),
 }
 
 /// The exit status.
@@ -159,6 +164,7 @@ pub fn main() -> ExitCode {
         Command::Advise(arguments) => arguments.execute(),
         Command::Check(arguments) => arguments.execute(),
         Command::Stress(arguments) => arguments.execute(),
+        Command::Replicate(arguments) => arguments.execute(),
     };
     let worker =
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map_err(Error::new);

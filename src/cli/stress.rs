@@ -6,7 +6,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
-use super::check::Demands;
+use super::demands::Demands;
 use super::output::{self, Output, write_file};
 use super::{ENGINE_HELP, Playing, Status, complain};
 use crate::check::Model;

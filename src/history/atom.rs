@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 /// A number stands for itself. Anything else stands for its spelling, by a hash that is the same
 /// on every thread, so parts of a file can be read apart and joined without renumbering.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Atom(i64);
 
 impl Atom {

@@ -6,6 +6,7 @@ use super::Outcome;
 use super::atom::{Atom, Spellings};
 use super::scanner::{Fault, Scan, Scanner};
 
+#[derive(Clone)]
 pub struct Event {
     /// `None` for an invocation.
     pub outcome: Option<Outcome>,

@@ -1,22 +1,30 @@
 //! Operations that clients observed, and the files that hold them.
 
 mod atom;
+mod calls;
 mod event;
+mod operations;
 mod pairing;
 mod scanner;
+pub mod sheet;
+mod sorter;
 mod stream;
 mod transactions;
 
 use std::fmt::Display;
 use std::io::Read;
 
-use itertools::Itertools;
+use clap::ValueEnum;
 
 use crate::error::{Error, Result};
 pub use atom::{Atom, Spellings};
-use event::{Actor, Batch, Event, Function, Payload};
-use pairing::Pairing;
+pub use operations::{Call, Object, Operation, Operations, Time};
+use sorter::Sorter;
 pub use transactions::{Action, OpId, Transactions, TxnId, Workload};
+
+/// How far into a file a CSV header is looked for, where the file's name does not say what it is.
+const HEADER_BYTES: u64 = 8 << 10;
+const LARGEST_SHEET: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -26,8 +34,39 @@ pub enum Outcome {
     Unknown,
 }
 
+/// What a history's operations work on.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Subject {
+    /// Transactions that read lists and append to them
+    #[value(alias = "elle-list-append")]
+    ListAppend,
+    /// Transactions that read and write registers
+    #[value(alias = "elle-rw-register")]
+    RwRegister,
+    /// Single reads, writes and compare-and-sets
+    #[value(aliases = ["knossos-cas-register", "register", "knossos-register"])]
+    CasRegister,
+    /// Acquiring and releasing a lock
+    #[value(alias = "knossos-mutex")]
+    Mutex,
+}
+
+/// What the user has said about a file.
+#[derive(Clone, Copy)]
+pub struct Hints<'a> {
+    /// It must fit the file.
+    pub subject: Option<Subject>,
+    /// A register's first value, spelt as the file would spell it.
+    pub initial: &'a str,
+}
+
+pub enum Content {
+    Transactions(Transactions),
+    Operations(Operations),
+}
+
 pub struct History {
-    pub transactions: Transactions,
+    pub content: Content,
     /// What was passed over or repaired.
     pub warnings: Vec<String>,
 }
@@ -55,9 +94,39 @@ impl Mistake {
     }
 }
 
+impl Subject {
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    /// What the file shows, or else what the user said.
+    fn settle(found: Option<Self>, asked: Option<Self>) -> Reading<Option<Self>> {
+        match asked.zip(found).filter(|(asked, found)| asked != found) {
+            Some((asked, found)) => Err(Mistake::new(format!(
+                "--model says {}, but the history is {}",
+                asked.name(),
+                found.name()
+            ))),
+            None => Ok(found.or(asked)),
+        }
+    }
+}
+
+impl From<Workload> for Subject {
+    fn from(workload: Workload) -> Self {
+        if workload == Workload::ListAppend { Self::ListAppend } else { Self::RwRegister }
+    }
+}
+
+impl From<Object> for Subject {
+    fn from(object: Object) -> Self {
+        if object == Object::Mutex { Self::Mutex } else { Self::CasRegister }
+    }
+}
+
 impl History {
-    /// Reads a file, or standard input for `-`. A workload that is given must fit the file.
-    pub fn open(name: &str, workload: Option<Workload>) -> Result<Self> {
+    /// Reads a file, or standard input for `-`.
+    pub fn open(name: &str, hints: Hints) -> Result<Self> {
         let source: Box<dyn Read + Send> = match name {
             "-" => Box::new(std::io::stdin()),
             path => Box::new(
@@ -65,106 +134,41 @@ impl History {
                     .map_err(|error| Error::new(format!("cannot read {path}: {error}")))?,
             ),
         };
-        Self::read(source, workload).map_err(|mistake| mistake.in_file(name))
+        let is_sheet = [".csv", ".tsv"].iter().any(|ending| name.to_lowercase().ends_with(ending));
+        Self::read(source, is_sheet, hints).map_err(|mistake| mistake.in_file(name))
     }
 
-    pub fn read(source: impl Read + Send, workload: Option<Workload>) -> Reading<Self> {
+    fn read(source: impl Read + Send, is_sheet: bool, hints: Hints) -> Reading<Self> {
         let mut decoding = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        let text = decoding.utf8_passthru(true).strip_bom(true).build(source);
-        let mut sorter = Sorter::default();
-        let cut_at = stream::read(text, |batch, line| sorter.accept(batch, line))?;
-        let mut history = sorter.finish(workload)?;
-        history.warnings.extend(cut_at.map(|line| {
-            format!("the file is cut off at line {line}; operations still open count as :info")
-        }));
-        Ok(history)
-    }
-}
-
-/// Sends each event where it belongs, and counts those that belong nowhere.
-#[derive(Default)]
-struct Sorter {
-    pairing: Pairing,
-    spellings: Spellings,
-    events: i64,
-    last_index: Option<i64>,
-    /// By `:f`, with `None` for the nemesis.
-    set_aside: Vec<(Option<Function>, usize)>,
-}
-
-impl Sorter {
-    fn accept(&mut self, batch: &mut Batch, first_line: u32) -> Reading<()> {
-        self.spellings.absorb(std::mem::take(&mut batch.spellings)).map_err(Mistake::new)?;
-        batch.events.iter_mut().for_each(|event| event.line += first_line);
-        batch.events.iter().try_for_each(|event| self.sort(event, batch))
-    }
-
-    fn sort(&mut self, event: &Event, batch: &Batch) -> Reading<()> {
-        let index = event.index.unwrap_or(self.events);
-        self.events += 1;
-        let Actor::Client(process) = event.process else {
-            self.set_aside(None);
-            return Ok(());
-        };
-        if let Some((now, before)) = event.index.zip(self.last_index).filter(|(a, b)| a < b) {
-            let message = format!(
-                ":index {now} comes after :index {before}; a history must be in the order in which it happened"
-            );
-            return Err(Mistake::at(event.line, message));
+        let mut text = decoding.utf8_passthru(true).strip_bom(true).build(source);
+        let mut head = Vec::new();
+        text.by_ref().take(HEADER_BYTES).read_to_end(&mut head).map_err(Mistake::new)?;
+        if !is_sheet && sheet::Header::find(&head).is_none() {
+            let (sorter, cut) = Sorter::read(head.chain(text))?;
+            let mut history = sorter.finish(hints)?;
+            history.warnings.extend(cut);
+            return Ok(history);
         }
-        self.last_index = event.index.or(self.last_index);
-        let is_named_txn = event.function == Function::Transaction;
-        let is_transaction = match &event.payload {
-            Payload::Steps(steps) => is_named_txn || !steps.is_empty(),
-            Payload::One(Atom::NIL) if is_named_txn => true,
-            _ if is_named_txn && matches!(event.outcome, None | Some(Outcome::Ok)) => {
-                let message = "the :value is not a list of [:append k v], [:w k v] and [:r k v]";
-                return Err(Mistake::at(event.line, message));
-            }
-            _ => event.outcome.is_some() && self.pairing.awaits(process),
-        };
-        if is_transaction {
-            self.pairing.accept(event, process, index, batch);
-        } else {
-            self.set_aside(Some(event.function));
+        if text.take(LARGEST_SHEET).read_to_end(&mut head).map_err(Mistake::new)? as u64
+            == LARGEST_SHEET
+        {
+            return Err(Mistake::new(format!(
+                "a CSV history may have at most {} GB",
+                LARGEST_SHEET >> 30
+            )));
         }
-        Ok(())
-    }
-
-    fn set_aside(&mut self, kind: Option<Function>) {
-        const KINDS_NAMED: usize = 12;
-        let kind = kind.map(|function| match self.set_aside.len() {
-            ..KINDS_NAMED => function,
-            _ => Function::Other(Atom::NIL),
-        });
-        match self.set_aside.iter_mut().find(|(known, _)| *known == kind) {
-            Some((_, count)) => *count += 1,
-            None => self.set_aside.push((kind, 1)),
-        }
-    }
-
-    fn finish(self, asked: Option<Workload>) -> Reading<History> {
-        let (transactions, found) = self.pairing.finish()?;
-        let kinds = self.set_aside.iter().map(|(kind, count)| match kind {
-            None => format!("{count} of the nemesis"),
-            Some(Function::Other(Atom::NIL)) => format!("{count} others"),
-            Some(function) => format!("{count} with :f :{}", function.name(&self.spellings)),
-        });
-        let set_aside = Some(kinds.format(", ").to_string())
-            .filter(|kinds| !kinds.is_empty())
-            .map(|kinds| format!("entries set aside: {kinds}"));
-        if transactions.all.is_empty() {
-            let hint = set_aside.map_or(String::new(), |kinds| format!(" ({kinds})"));
-            return Err(Mistake::new(format!("there is nothing to check{hint}")));
-        }
-        if let Some((asked, found)) = asked.zip(found).filter(|(asked, found)| asked != found) {
-            let (asked, found) = (asked.name(), found.name());
-            return Err(Mistake::new(format!("--model says {asked}, but the history is {found}")));
-        }
-        let workload = found.or(asked).unwrap_or_default();
-        Ok(History {
-            transactions: Transactions { workload, spellings: self.spellings, ..transactions },
-            warnings: set_aside.into_iter().collect(),
+        Subject::settle(Some(Subject::CasRegister), hints.subject)?;
+        let operations = sheet::read(&head, hints.initial)?;
+        Ok(Self {
+            warnings: operations.keys_alike().into_iter().collect(),
+            content: Content::Operations(operations),
         })
+    }
+}
+
+impl Transactions {
+    /// For a history that this program wrote.
+    pub fn read(source: impl Read + Send, workload: Workload) -> Reading<Self> {
+        Sorter::read(source)?.0.transactions(Some(workload.into()))
     }
 }

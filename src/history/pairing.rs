@@ -50,6 +50,10 @@ impl Invocation {
 }
 
 impl Pairing {
+    pub fn is_empty(&self) -> bool {
+        self.history.all.is_empty() && self.clients.iter().all(|client| client.open.is_empty())
+    }
+
     pub fn awaits(&mut self, process: Atom) -> bool {
         let number = self.client(process);
         !self.clients[number].open.is_empty()

@@ -9,6 +9,8 @@ pub mod json;
 pub mod matrix;
 mod page;
 pub mod proof;
+pub mod registers;
+pub mod replicate;
 pub mod stress;
 pub mod tester;
 pub mod text;

@@ -59,6 +59,10 @@ impl Proof {
 
     pub fn write(&self, page: &mut Page) {
         page.title(&self.title);
+        self.write_body(page);
+    }
+
+    pub fn write_body(&self, page: &mut Page) {
         let (arrows, rest) = self.abridged();
         for (at, Arrow { from, label, sentence, .. }) in arrows.iter().enumerate() {
             if at > 0 {

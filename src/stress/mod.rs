@@ -12,7 +12,7 @@ use crate::check::Model;
 use crate::check::transactions::{Answer, Question};
 use crate::engine::{Engine, Identity, Level, Setup, SetupFailure, Storage};
 use crate::error::{Error, Result};
-use crate::history::{History, Transactions, Workload};
+use crate::history::{Transactions, Workload};
 use crate::interrupt;
 use clients::Crowd;
 pub use clients::Tally;
@@ -92,8 +92,7 @@ impl Load {
         // What has been recorded is a history all the same.
         interrupt::take();
         let in_history = |mistake: crate::history::Mistake| mistake.in_file("the history");
-        let history =
-            History::read(recording, Some(self.workload)).map_err(in_history)?.transactions;
+        let history = Transactions::read(recording, self.workload).map_err(in_history)?;
 
         let models = SURVEYED.into_iter().map(Model::named).collect::<Result<_>>()?;
         let surveyed = Question { models, ..Question::default() };

@@ -86,6 +86,14 @@ fn elles_verdicts_hold() {
             };
             ["-", "?"].contains(&wanted) || found.contains(&wanted) || found.iter().any(is_graver)
         };
+        // Where Elle misses a violation, exhaustive search must confirm it.
+        if (workload, valid, outcome.status) == ("rw-register", "true", 1)
+            && let Some(key) = result["anomalies"][0]["cycle"][0]["key"].as_str()
+            && crate::oracle::refutes_key(&read(&file), key, models)
+        {
+            println!("Elle misses a violation: {row}");
+            continue;
+        }
         let status = ["true", "false", "", "unknown"].iter().position(|word| *word == valid);
         if result["valid"].to_string().trim_matches('"') != valid
             || Some(outcome.status as usize) != status

@@ -15,6 +15,8 @@ mod oracle;
 mod postgres;
 mod programs;
 mod properties;
+mod register_oracle;
+mod registers;
 mod reports;
 mod scripts;
 mod stress;
@@ -36,6 +38,8 @@ fn main() {
         mysql::register,
         postgres::register,
         properties::register,
+        register_oracle::register,
+        registers::register,
         reports::register,
         scripts::register,
         twin::register,

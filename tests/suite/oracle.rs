@@ -186,28 +186,42 @@ fn compare(is_list: bool) {
     let texts = all.iter().map(|txns| print(txns, is_list)).collect_vec();
     for model in models() {
         let results: Vec<Value> = check_all(&texts, "edn", &["-c", model.name]);
-        let (mut invalid, mut missed) = (0, 0);
+        let mut invalid = 0;
         for ((txns, text), result) in all.iter().zip(&texts).zip(results) {
             let is_valid = explains(&model, &mut Vec::new(), txns, is_list);
-            assert!(
-                !is_valid || result["valid"] != false,
-                "a false alarm at {}:\n{text}{result:#}",
-                model.name
-            );
+            assert_ne!(result["valid"], !is_valid, "at {}:\n{text}{result:#}", model.name);
             invalid += usize::from(!is_valid);
-            missed += usize::from(!is_valid && result["valid"] == true);
-            // A list shows enough to settle serializability. In general, it is NP-complete.
-            assert!(
-                missed == 0 || !is_list || model.allows_snapshots,
-                "missed at {}:\n{text}",
-                model.name
-            );
         }
-        println!(
-            "{}: {invalid} of {} are invalid, and {missed} of those were called valid",
-            model.name,
-            all.len()
-        );
-        assert!(invalid * 20 > all.len() && missed * 10 < invalid);
+        assert!(invalid * 20 > all.len(), "only {invalid} histories break {}", model.name);
     }
+}
+
+/// Whether no order explains what a register history, written as Jepsen writes it, did to one
+/// key. Any order that explained the whole history would.
+pub fn refutes_key(history: &str, key: &str, model: &str) -> bool {
+    let entry = regex_lite::Regex::new(r":type :(\w+).*:process (\d+).*:value (.*)").unwrap();
+    let step = regex_lite::Regex::new(&format!(r"\[:([rw]) {key} (\w+)\]")).unwrap();
+    let (mut invoked, mut txns) = (BTreeMap::new(), Vec::new());
+    for (time, entry) in entry.captures_iter(history).enumerate() {
+        let process = entry[2].parse().unwrap();
+        let Some(outcome) = ["ok", "fail", "info"].into_iter().find(|word| **word == entry[1])
+        else {
+            invoked.insert(process, time);
+            continue;
+        };
+        let steps = step.captures_iter(&entry[3]).map(|step| match &step[1] {
+            "w" => Step::Write(0, step[2].parse().unwrap()),
+            _ => Step::Read(0, step[2].parse().into_iter().collect()),
+        });
+        txns.push(Txn {
+            process,
+            steps: steps.collect(),
+            outcome,
+            invoked: invoked[&process],
+            ended: time,
+        });
+    }
+    txns.retain(|txn| !txn.steps.is_empty());
+    let model = models().into_iter().find(|known| known.name == model);
+    model.is_some_and(|model| !explains(&model, &mut Vec::new(), &txns, false))
 }

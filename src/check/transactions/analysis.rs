@@ -5,10 +5,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::{Facts, Link};
 use super::key::{ByKey, Key};
-use super::{Finding, KeyOrders, Witness, lists, registers};
+use super::{Basis, Finding, KeyOrders, Witness, lists, registers};
 use crate::check::cycles::Cycles;
 use crate::check::graph::Graph;
-use crate::check::{Anomaly, CycleClass, Edge, EdgeKind, Order};
+use crate::check::{Anomaly, CycleClass, Edge, EdgeKind, Model, Order};
 use crate::history::{OpId, Outcome, Reading, Transactions, Workload};
 
 /// Keys are shared among the cores in runs of this many, whatever the number of cores.
@@ -22,10 +22,12 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    /// `case` is empty, or orders the writes whose order the history hides.
     pub fn of(
         history: &Transactions,
         by_key: &ByKey,
         orders: KeyOrders,
+        case: &[Vec<usize>],
         order: Order,
     ) -> Reading<Self> {
         let study = |task: usize| {
@@ -33,9 +35,10 @@ impl Analysis {
             let (mut lists, mut registers) = (lists::Study::default(), registers::Study::default());
             for number in (task * KEYS_PER_TASK..history.keys.len()).take(KEYS_PER_TASK) {
                 key.load(by_key.ops(number))?;
+                let assumed = case.get(number).map_or(&[][..], Vec::as_slice);
                 match history.workload {
-                    Workload::ListAppend => lists.key(&key, &mut facts),
-                    Workload::RwRegister => registers.key(&key, orders, &mut facts),
+                    Workload::ListAppend => lists.key(&key, assumed, &mut facts),
+                    Workload::RwRegister => registers.key(&key, orders, assumed, &mut facts),
                 }
             }
             Ok(facts)
@@ -60,7 +63,7 @@ impl Analysis {
                 cycle.iter().map(|edge| (*edge, causes.of_edge(edge))).collect(),
             ),
             count: None,
-            assumes: KeyOrders::default(),
+            basis: Basis::Given,
         }));
         findings.sort_by_key(|finding| finding.anomaly);
         parts
@@ -71,11 +74,16 @@ impl Analysis {
         Ok(Self { findings, undecided: cycles.undecided, implicated, is_empty })
     }
 
+    pub fn rules_out(&self, model: &Model) -> bool {
+        self.findings.iter().any(|finding| finding.rules_out(model))
+    }
+
     /// Adds what a pass with more assumptions has found.
-    pub fn extend(&mut self, other: Self) {
-        let known: Vec<Anomaly> = self.findings.iter().map(|finding| finding.anomaly).collect();
-        self.findings
-            .extend(other.findings.into_iter().filter(|new| !known.contains(&new.anomaly)));
+    pub fn extend(&mut self, other: Self, basis: Basis) {
+        let given = self.findings.iter().filter(|finding| finding.basis == Basis::Given);
+        let known: Vec<Anomaly> = given.map(|finding| finding.anomaly).collect();
+        let news = other.findings.into_iter().filter(|new| !known.contains(&new.anomaly));
+        self.findings.extend(news.map(|new| Finding { basis, ..new }));
         self.undecided.extend(other.undecided);
         self.implicated = self.implicated.max(other.implicated);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Finding, KeyOrders, Witness};
+use super::{Basis, Finding, Witness};
 use crate::check::{Anomaly, Edge, EdgeKind};
 use crate::history::{Atom, OpId, Transactions, TxnId};
 
@@ -132,7 +132,7 @@ impl<'a> Facts<'a> {
             anomaly,
             witness: witness.clone(),
             count: Some(count),
-            assumes: KeyOrders::default(),
+            basis: Basis::Given,
         };
         all.into_iter().map(finding).collect()
     }

@@ -36,9 +36,10 @@ struct Flaw {
 }
 
 impl Study {
-    pub fn key(&mut self, key: &Key, facts: &mut Facts) {
+    /// `assumed` lists unread appends in an order that is to be taken for granted.
+    pub fn key(&mut self, key: &Key, assumed: &[usize], facts: &mut Facts) {
         self.trace_lists(key);
-        for pair in self.spine.windows(2) {
+        for pair in self.spine.windows(2).chain(assumed.windows(2)) {
             facts.link(EdgeKind::Ww, key.writes[pair[0]].op, key.writes[pair[1]].op);
         }
         for (txn, ops) in

@@ -4,6 +4,7 @@
 //! the order of all earlier writes, and so every edge. A register shows less: see [`registers`].
 
 mod analysis;
+mod cases;
 mod facts;
 mod key;
 mod lists;
@@ -42,6 +43,8 @@ pub struct Answer {
     pub doubts: Vec<Doubt>,
     /// How many transactions lie on a cycle, or made a read that no order explains.
     pub implicated: usize,
+    /// False where registers' writes may have had orders that were not looked at.
+    pub is_thorough: bool,
     undecided: Vec<CycleClass>,
     /// The strongest order that was looked at.
     order: Order,
@@ -60,8 +63,18 @@ pub struct Finding {
     pub witness: Witness,
     /// How often it occurs. Cycles are not counted.
     pub count: Option<usize>,
-    /// Orders that were not given but follow from a model. It counts only against such models.
-    pub assumes: KeyOrders,
+    pub basis: Basis,
+}
+
+/// What a finding rests on, which limits the models that it counts against.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Basis {
+    /// The history, and any key orders that the question gave.
+    Given,
+    /// Key orders that follow from a model.
+    Implied(KeyOrders),
+    /// This many orders of the writes are possible, and each breaks the model.
+    EveryCase(&'static Model, usize),
 }
 
 #[derive(Clone)]
@@ -106,16 +119,22 @@ impl KeyOrders {
 
 impl Finding {
     pub fn rules_out(&self, model: &Model) -> bool {
-        let implied = KeyOrders::implied_by(model);
-        model.forbids(self.anomaly) && implied.and(self.assumes) == implied
+        model.forbids(self.anomaly)
+            && match self.basis {
+                Basis::Given => true,
+                Basis::Implied(orders) => {
+                    let implied = KeyOrders::implied_by(model);
+                    implied.and(orders) == implied
+                }
+                Basis::EveryCase(broken, _) => model.implies(broken),
+            }
     }
 }
 
 impl Question {
     pub fn objects_to(&self, finding: &Finding) -> bool {
         self.models.iter().any(|model| finding.rules_out(model))
-            || (self.anomalies.contains(&finding.anomaly)
-                && finding.assumes == KeyOrders::default())
+            || (self.anomalies.contains(&finding.anomaly) && finding.basis == Basis::Given)
     }
 
     fn order(&self) -> Order {
@@ -127,32 +146,44 @@ impl Question {
         of_models.chain(of_anomalies).max().unwrap_or(Order::Data)
     }
 
-    /// Fails where a value is written to a key twice, since a read of it then names no writer.
-    pub fn ask(&self, history: &Transactions) -> Reading<Answer> {
+    /// Also says whether every order of the writes was looked at.
+    fn analyse(&self, history: &Transactions) -> Reading<(Analysis, bool)> {
         let by_key = key::ByKey::new(history);
-        let analyse = |assumes: KeyOrders| {
-            let mut analysis =
-                Analysis::of(history, &by_key, self.key_orders.and(assumes), self.order())?;
-            analysis.findings.iter_mut().for_each(|finding| finding.assumes = assumes);
-            Ok(analysis)
-        };
-        let mut whole = analyse(KeyOrders::default())?;
-        // A model that still stands may yet fall to the key orders that it implies.
-        let mut tried = vec![KeyOrders::default()];
-        for model in self.models.iter().filter(|_| history.workload == Workload::RwRegister) {
+        let analyse = |orders| Analysis::of(history, &by_key, orders, &[], self.order());
+        let mut whole = analyse(self.key_orders)?;
+        let is_lists = history.workload == Workload::ListAppend;
+        // A model that still stands may yet fall to the key orders that it implies, or by cases.
+        let (mut tried, cases) = (vec![self.key_orders], cases::all(history, &by_key)?);
+        for model in &self.models {
             let implied = KeyOrders::implied_by(model);
-            if !tried.contains(&implied)
-                && self.key_orders.and(implied) != self.key_orders
-                && !whole.findings.iter().any(|finding| finding.rules_out(model))
+            if !is_lists
+                && !whole.rules_out(model)
+                && !tried.contains(&self.key_orders.and(implied))
             {
-                tried.push(implied);
-                whole.extend(analyse(implied)?);
+                tried.push(self.key_orders.and(implied));
+                whole.extend(analyse(self.key_orders.and(implied))?, Basis::Implied(implied));
+            }
+            if let Some(cases) = cases.as_ref().filter(|_| !whole.rules_out(model)) {
+                whole.findings.extend(cases::refute(model, cases, self, history, &by_key)?);
             }
         }
-        let Analysis { findings, undecided, implicated, is_empty } = whole;
+        Ok((whole, is_lists || cases.is_some()))
+    }
+
+    /// Fails where a value is written to a key twice, since a read of it then names no writer.
+    pub fn ask(&self, history: &Transactions) -> Reading<Answer> {
+        let (Analysis { findings, undecided, implicated, is_empty }, is_thorough) =
+            self.analyse(history)?;
         let (doubts, order) = (Vec::from_iter(is_empty.then_some(Doubt::EmptyGraph)), self.order());
-        let mut answer =
-            Answer { validity: Validity::Valid, findings, doubts, implicated, undecided, order };
+        let mut answer = Answer {
+            validity: Validity::Valid,
+            findings,
+            doubts,
+            implicated,
+            is_thorough,
+            undecided,
+            order,
+        };
         let listed = answer
             .undecided
             .iter()

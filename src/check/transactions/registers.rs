@@ -46,7 +46,8 @@ struct Version {
 }
 
 impl Study {
-    pub fn key(&mut self, key: &Key, orders: KeyOrders, facts: &mut Facts) {
+    /// `assumed` lists writes in an order that is to be taken for granted.
+    pub fn key(&mut self, key: &Key, orders: KeyOrders, assumed: &[usize], facts: &mut Facts) {
         self.versions.clear();
         self.versions.push(Version::default());
         self.versions.extend(key.writes.iter().map(|write| Version {
@@ -65,6 +66,11 @@ impl Study {
             self.order_by_visit(key, txn, orders);
         }
         facts.lost_updates(&mut self.updates);
+        for pair in assumed.windows(2) {
+            let (earlier, later) = (Some(key.writes[pair[0]].op), key.writes[pair[1]].op);
+            let why = Succession { earlier, later, order: Order::Data };
+            self.successions.push((pair[0] + 1, pair[1] + 1, why));
+        }
         if orders.linearizable {
             self.order_by_time();
         }

@@ -9,7 +9,7 @@ use super::proof::Proof;
 use super::{Page, words};
 use crate::check::Validity;
 use crate::check::transactions::{Answer, Doubt, Finding, Question, Witness};
-use crate::history::{Outcome, Transactions, Workload};
+use crate::history::{Outcome, Transactions};
 use sentences::Narrator;
 
 #[derive(Clone, Copy)]
@@ -38,13 +38,15 @@ pub fn validity_json(validity: Validity) -> Value {
 
 impl<'a> Checked<'a> {
     pub fn objections(self) -> impl Iterator<Item = &'a Finding> {
-        self.answer.findings.iter().filter(move |finding| self.question.objects_to(finding))
+        let all = self.answer.findings.iter();
+        all.filter(move |finding| self.question.objects_to(finding))
+            .unique_by(|finding| finding.anomaly)
     }
 
     fn allowed(self) -> Vec<String> {
         let allowed =
             self.answer.findings.iter().filter(|finding| !self.question.objects_to(finding));
-        allowed.map(|finding| finding.anomaly.to_string()).collect()
+        allowed.map(|finding| finding.anomaly.to_string()).unique().collect()
     }
 
     pub fn proof(self, finding: &Finding) -> Proof {
@@ -89,7 +91,7 @@ impl<'a> Checked<'a> {
 
     /// The verdict, and what goes with it.
     pub fn conclusions(self) -> Vec<String> {
-        let Self { history, question, answer } = self;
+        let Self { question, answer, .. } = self;
         let mut lines = self.doubts();
         for (validity, verb) in
             [(Validity::Invalid, "Breaks"), (Validity::Valid, "Nothing found that breaks")]
@@ -102,7 +104,7 @@ impl<'a> Checked<'a> {
         if !question.anomalies.is_empty() && answer.validity == Validity::Valid {
             lines.push("None of the listed anomalies was found.".into());
         }
-        if history.workload == Workload::RwRegister && answer.validity == Validity::Valid {
+        if !answer.is_thorough && answer.validity == Validity::Valid {
             lines.push("Registers hide the order of their writes, so that is not a proof.".into());
         }
         if !self.allowed().is_empty() {

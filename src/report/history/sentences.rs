@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::check::transactions::{Finding, KeyOrders, Succession, Witness};
+use crate::check::transactions::{Basis, Finding, KeyOrders, Succession, Witness};
 use crate::check::{Anomaly, Edge, EdgeKind, Order};
 use crate::history::{Action, Atom, OpId, Transactions, TxnId, Workload};
 use crate::report::proof::{Arrow, Proof};
@@ -216,17 +216,21 @@ impl Narrator<'_> {
                 );
             }
         }
-        let KeyOrders { writes_follow_reads, sequential, linearizable } = finding.assumes;
-        let basis = [
-            (linearizable, "real time"),
-            (sequential, "each process's order"),
-            (writes_follow_reads, "what each writer had read"),
-        ];
-        if let Some((_, basis)) = basis.into_iter().find(|(is_assumed, _)| *is_assumed) {
-            proof.remarks.push(format!(
-                "This takes the order of a key's values from {basis}, as the model requires."
-            ));
-        }
+        proof.remarks.extend(match finding.basis {
+            Basis::Given | Basis::EveryCase(_, 1) => None,
+            Basis::EveryCase(model, cases) => Some(format!(
+                "The writes may have taken effect in any of {cases} orders, and each breaks {}. This is the mildest case.",
+                model.name
+            )),
+            Basis::Implied(orders) => {
+                let source = match orders {
+                    KeyOrders { linearizable: true, .. } => "real time",
+                    KeyOrders { sequential: true, .. } => "each process's order",
+                    _ => "what each writer had read",
+                };
+                Some(format!("This takes the order of a key's values from {source}, as the model requires."))
+            }
+        });
         proof
     }
 }

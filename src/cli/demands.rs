@@ -1,0 +1,97 @@
+//! The flags that say what a history is held to.
+
+use clap::Args;
+use itertools::Itertools;
+
+use crate::check::registers::{self, Consistency};
+use crate::check::transactions::{KeyOrders, Question};
+use crate::check::{Model, anomalies_named};
+use crate::error::{Error, Result};
+
+#[derive(Args)]
+pub(super) struct Demands {
+    /// The models that must hold, with commas between them, or none
+    #[arg(short, long, value_delimiter = ',', value_name = "MODELS")]
+    consistency_models: Vec<String>,
+    /// Anomalies that must not occur, besides those that the models forbid
+    #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
+    anomalies: Vec<String>,
+    /// For registers: assume that a write comes after what its transaction read from that key
+    #[arg(long)]
+    wfr_keys: bool,
+    /// For registers: assume that each key is sequentially consistent
+    #[arg(long)]
+    sequential_keys: bool,
+    /// For registers: assume that each key is linearizable
+    #[arg(long)]
+    linearizable_keys: bool,
+}
+
+impl Demands {
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.consistency_models.iter().filter(|name| !name.eq_ignore_ascii_case("none"))
+    }
+
+    /// Refuses what is wrong for any history, before one is read.
+    pub(super) fn verify(&self) -> Result<()> {
+        let is_unknown =
+            |name: &&String| Consistency::named(name).is_none() && Model::named(name).is_err();
+        if let Some(name) = self.names().find(is_unknown) {
+            let known =
+                Model::all().map(|model| model.name).chain(Consistency::ALL.map(Consistency::name));
+            return Err(Error::unknown("consistency model", name, known));
+        }
+        if self.names().any(|name| Consistency::named(name).is_some()) {
+            return Ok(());
+        }
+        self.question(Model::strongest()).map(drop)
+    }
+
+    /// `shows_all` adds the models that were not asked for.
+    pub(super) fn of_registers(&self, shows_all: bool, budget: u64) -> Result<registers::Question> {
+        let misfit = |what: &str| {
+            let choices = Consistency::ALL.map(Consistency::name).join(", ");
+            Error::new(format!(
+                "{what} is for transactions, and this history has single operations"
+            ))
+            .help(format!("its models are {choices}"))
+        };
+        if !self.anomalies.is_empty() {
+            return Err(misfit("--anomalies"));
+        }
+        let mut deciding: Vec<Consistency> = self
+            .names()
+            .map(|name| Consistency::named(name).ok_or_else(|| misfit(name)))
+            .try_collect()?;
+        deciding.extend(deciding.is_empty().then_some(Consistency::Linearizable));
+        let is_shown = |model: &Consistency| {
+            shows_all || *model == Consistency::Linearizable || deciding.contains(model)
+        };
+        Ok(registers::Question {
+            shown: Consistency::ALL.into_iter().filter(is_shown).collect(),
+            deciding,
+            budget,
+        })
+    }
+
+    pub(super) fn question(&self, default: &'static Model) -> Result<Question> {
+        if let Some(model) = self.names().find_map(|name| Consistency::named(name)) {
+            return Err(Error::new(format!("{} is for single operations, and this history has transactions", model.name()))
+                .help("the like of linearizable is strict-serializable, and of sequential, strong-session-serializable"));
+        }
+        let mut models: Vec<&Model> = self.names().map(|name| Model::named(name)).try_collect()?;
+        models.extend(self.consistency_models.is_empty().then_some(default));
+        let anomalies: Vec<_> =
+            self.anomalies.iter().map(|name| anomalies_named(name)).flatten_ok().try_collect()?;
+        if models.is_empty() && anomalies.is_empty() {
+            return Err(Error::new("with no model and no anomaly there is nothing to check")
+                .help("add --anomalies, as in --anomalies G1,G2"));
+        }
+        let key_orders = KeyOrders {
+            writes_follow_reads: self.wfr_keys,
+            sequential: self.sequential_keys,
+            linearizable: self.linearizable_keys,
+        };
+        Ok(Question { models, anomalies, key_orders })
+    }
+}

@@ -1,0 +1,247 @@
+//! Register histories in CSV, as people type them and as spreadsheets save them.
+
+use csv::ByteRecord;
+use rustc_hash::FxHashMap;
+
+use super::atom::{Atom, Spellings};
+use super::operations::{Call, Operation, Operations, Time, decimal};
+use super::{Mistake, Reading};
+
+const COLUMNS: [&str; 6] = ["client", "op", "key", "value", "start", "end"];
+
+/// The row that names the columns. Any rows above it are a title.
+pub struct Header {
+    delimiter: u8,
+    offset: usize,
+}
+
+impl Header {
+    pub fn find(text: &[u8]) -> Option<Self> {
+        let mut offset = 0;
+        text.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')).find_map(|line| {
+            let names_columns = |delimiter: &u8| {
+                line.split(|byte| byte == delimiter).filter_map(column_named).count() >= 3
+            };
+            offset += line.len();
+            let delimiter = b",;\t".iter().copied().find(names_columns)?;
+            Some(Self { delimiter, offset: offset - line.len() })
+        })
+    }
+}
+
+/// An index into [`COLUMNS`].
+fn column_named(cell: &[u8]) -> Option<usize> {
+    let name = tidy(cell);
+    COLUMNS.iter().position(|column| name.eq_ignore_ascii_case(column.as_bytes()))
+}
+
+/// A cell without the spaces around it, or the quotes that a space before them has kept.
+fn tidy(cell: &[u8]) -> &[u8] {
+    let cell = str::from_utf8(cell).map_or(cell.trim_ascii(), |text| text.trim().as_bytes());
+    if let [b'"', inner @ .., b'"'] = cell { inner.trim_ascii() } else { cell }
+}
+
+/// The lines of a text, counted as far as they have been asked for.
+struct Lines<'a> {
+    text: &'a [u8],
+    counted: usize,
+    line: u32,
+}
+
+impl Lines<'_> {
+    /// The line of the first character from this offset on that is no line break.
+    fn at(&mut self, offset: usize) -> u32 {
+        while let Some(&byte) = self.text.get(self.counted)
+            && (self.counted < offset || matches!(byte, b'\n' | b'\r'))
+        {
+            self.counted += 1;
+            self.line += u32::from(
+                byte == b'\n' || (byte == b'\r' && self.text.get(self.counted) != Some(&b'\n')),
+            );
+        }
+        self.line
+    }
+}
+
+struct Sheet {
+    /// Where each of [`COLUMNS`] stands.
+    places: [Option<usize>; 6],
+    width: usize,
+    /// Spreadsheets that write 1,5 for one and a half put semicolons between cells.
+    has_decimal_comma: bool,
+    spellings: Spellings,
+    /// A name in small letters, and the client as it was first spelt.
+    clients: FxHashMap<Vec<u8>, Atom>,
+}
+
+pub fn read(text: &[u8], initial: &str) -> Reading<Operations> {
+    let Header { delimiter, offset } = Header::find(text).ok_or_else(|| {
+        Mistake::new(format!("no row names the columns; the first should be {}", COLUMNS.join(",")))
+    })?;
+    let mut format = csv::ReaderBuilder::new();
+    let mut rows =
+        format.delimiter(delimiter).has_headers(false).flexible(true).from_reader(&text[offset..]);
+    let (mut row, mut lines) = (ByteRecord::new(), Lines { text, counted: 0, line: 1 });
+    rows.read_byte_record(&mut row).map_err(Mistake::new)?;
+    let mut sheet =
+        Sheet::new(&row, delimiter).map_err(|message| Mistake::at(lines.at(offset), message))?;
+    let mut all = Vec::new();
+    while rows.read_byte_record(&mut row).map_err(Mistake::new)? {
+        let line = lines.at(offset + row.position().map_or(0, |position| position.byte() as usize));
+        let is_header = |cell| column_named(cell).is_some();
+        if row.iter().any(|cell| !tidy(cell).is_empty())
+            && !sheet.cells(&row)[3..].iter().copied().all(is_header)
+        {
+            all.push(sheet.operation(&row, line).map_err(|message| Mistake::at(line, message))?);
+        }
+    }
+    if let Some(bare) = all.iter().find(|op| op.key == Atom::NIL)
+        && all.iter().any(|op| op.key != Atom::NIL)
+    {
+        return Err(Mistake::at(bare.line, "the key is empty, though other rows have one"));
+    }
+    if all.is_empty() {
+        return Err(Mistake::new("there is nothing to check"));
+    }
+    let initial = sheet.value(tidy(initial.as_bytes()));
+    let history = Operations {
+        all,
+        initial,
+        spellings: sheet.spellings,
+        has_clock: true,
+        ..Operations::default()
+    }
+    .sorted();
+    refuse_overlaps(&history).map(|()| history)
+}
+
+impl Sheet {
+    fn new(header: &ByteRecord, delimiter: u8) -> Result<Self, String> {
+        let mut places = [None; 6];
+        for (place, column) in header.iter().map(column_named).enumerate() {
+            if let Some(column) = column
+                && places[column].replace(place).is_some()
+            {
+                return Err(format!("two columns are named {}", COLUMNS[column]));
+            }
+        }
+        let is_missing = |(name, place): &(&str, Option<usize>)| place.is_none() && *name != "key";
+        if let Some((name, _)) = COLUMNS.into_iter().zip(places).find(is_missing) {
+            return Err(format!(
+                "there is no column named {name}; the columns are {}",
+                COLUMNS.join(", ")
+            ));
+        }
+        Ok(Self {
+            places,
+            width: header.len(),
+            has_decimal_comma: delimiter == b';',
+            spellings: Spellings::default(),
+            clients: FxHashMap::default(),
+        })
+    }
+
+    fn cells<'a>(&self, row: &'a ByteRecord) -> [&'a [u8]; 6] {
+        self.places.map(|place| tidy(place.and_then(|place| row.get(place)).unwrap_or_default()))
+    }
+
+    fn operation(&mut self, row: &ByteRecord, line: u32) -> Result<Operation, String> {
+        let is_short = self.places.iter().flatten().any(|place| *place >= row.len());
+        if is_short || row.iter().skip(self.width).any(|cell| !tidy(cell).is_empty()) {
+            return Err(format!(
+                "the header has {} cells, and this row has {}",
+                self.width,
+                row.len()
+            ));
+        }
+        let [client, op, key, value, start, end] = self.cells(row);
+        let call = match &op.to_ascii_lowercase()[..] {
+            b"read" | b"r" | b"get" => Call::Read,
+            b"write" | b"w" | b"put" | b"set" => Call::Write,
+            _ => {
+                return Err(format!(
+                    "unknown operation `{}`; use read or write",
+                    String::from_utf8_lossy(op)
+                ));
+            }
+        };
+        let (call, has_value) = (call(self.value(value)), !value.is_empty());
+        let start = self.time(start, "start")?;
+        let end = if end.is_empty() { Time::NEVER } else { self.time(end, "end")? };
+        if end < start {
+            return Err(format!("the operation ends at {end}, before its start at {start}"));
+        } else if client.is_empty() {
+            return Err("the client is empty".into());
+        } else if !has_value && (end != Time::NEVER || matches!(call, Call::Write(_))) {
+            return Err("the value is empty".into());
+        }
+        let spelt = || self.spellings.atom(client);
+        let client = *self.clients.entry(client.to_ascii_lowercase()).or_insert_with(spelt);
+        let key = if key.is_empty() { Atom::NIL } else { self.spellings.atom(key) };
+        Ok(Operation { client, key, call, start, end, line })
+    }
+
+    fn with_point<'a>(&self, cell: &'a [u8]) -> std::borrow::Cow<'a, str> {
+        let text = String::from_utf8_lossy(cell);
+        if self.has_decimal_comma { text.replace(',', ".").into() } else { text }
+    }
+
+    fn time(&self, cell: &[u8], column: &str) -> Result<Time, String> {
+        Time::parse(&self.with_point(cell)).ok_or_else(|| {
+            format!(
+                "the {column} `{}` is not a number such as 12 or 1.5",
+                String::from_utf8_lossy(cell)
+            )
+        })
+    }
+
+    /// 450 and 450.00 are one value.
+    fn value(&mut self, cell: &[u8]) -> Atom {
+        let text = self.with_point(cell);
+        let small = |text: &str| text.parse::<i32>().ok().map(|number| Atom::number(number.into()));
+        small(&text).unwrap_or_else(|| {
+            match decimal(&text).map(|number| number.normalized().to_plain_string()) {
+                Some(number) => {
+                    small(&number).unwrap_or_else(|| self.spellings.atom(number.as_bytes()))
+                }
+                None => self.spellings.atom(cell),
+            }
+        })
+    }
+}
+
+/// Every model keeps a client's own order, and two that overlap have none.
+fn refuse_overlaps(history: &Operations) -> Reading<()> {
+    let mut last: FxHashMap<Atom, &Operation> = FxHashMap::default();
+    for op in history.all.iter() {
+        if let Some(before) = last.insert(op.client, op)
+            && before.end != Time::NEVER
+            && op.start < before.end
+        {
+            let (client, line) = (history.spellings.show(op.client), before.line);
+            return Err(Mistake::at(
+                op.line,
+                format!(
+                    "{client} starts this before the operation on line {line} has ended; a client does one thing at a time"
+                ),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// For a history of reads and writes without keys.
+pub fn write(history: &Operations) -> csv::Result<String> {
+    let mut rows = csv::Writer::from_writer(Vec::new());
+    rows.write_record(COLUMNS.iter().filter(|column| **column != "key"))?;
+    for op in &history.all {
+        let (verb, value) = match op.call {
+            Call::Read(value) => ("read", value),
+            Call::Write(value) | Call::Swap { new: value, .. } => ("write", value),
+        };
+        let [client, value] = [op.client, value].map(|atom| history.spellings.show(atom));
+        rows.write_record([client, verb.into(), value, op.start.to_string(), op.end.to_string()])?;
+    }
+    rows.flush()?;
+    Ok(String::from_utf8_lossy(rows.get_ref()).into_owned())
+}

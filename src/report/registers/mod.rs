@@ -1,0 +1,262 @@
+//! What `check` found in a history of operations on registers.
+
+pub mod intervals;
+mod sentences;
+
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+
+use super::history::validity_json;
+use super::{Page, words};
+use crate::check::Validity;
+use crate::check::registers::{self, Answer, Consistency, Doubt, Move, Refutation, Verdict};
+use crate::history::{Atom, Operations, Subject, Time};
+use intervals::Intervals;
+use sentences::Narrator;
+
+/// How much of a long history a page shows. JSON has all of it.
+const MOST_SHOWN: usize = 16;
+const MOST_MOVES: usize = 200;
+
+#[derive(Clone, Copy)]
+pub struct Judged<'a> {
+    pub history: &'a Operations,
+    pub answer: &'a Answer,
+}
+
+fn yes_or_no(validity: Validity) -> String {
+    match validity {
+        Validity::Valid => "yes",
+        Validity::Invalid => "NO",
+        Validity::Unknown => "unknown",
+    }
+    .into()
+}
+
+impl Judged<'_> {
+    fn narrator(&self) -> Narrator<'_> {
+        Narrator(self.history)
+    }
+
+    fn census(self) -> String {
+        let all = &self.history.all;
+        let distinct = |field: fn(&crate::history::Operation) -> Atom| {
+            all.iter().map(field).collect::<rustc_hash::FxHashSet<_>>().len()
+        };
+        let open = all.iter().filter(|op| op.end == Time::NEVER).count();
+        format!(
+            "{} by {} on {}{}.",
+            words::count(all.len(), "operation"),
+            words::count(distinct(|op| op.client), "client"),
+            words::count(distinct(|op| op.key), "key"),
+            if open > 0 { format!("; {open} got no answer") } else { String::new() }
+        )
+    }
+
+    fn doubts(self) -> Vec<String> {
+        let doubt = |(model, verdict): &(Consistency, Verdict)| match verdict {
+            Verdict::Unknown(Doubt::BudgetSpent) => Some(format!(
+                "The check of {} ran out of steps. A larger --budget may settle it.",
+                model.name()
+            )),
+            Verdict::Unknown(Doubt::Swaps) => {
+                Some(format!("{} is defined for reads and writes only.", model.name()))
+            }
+            _ => None,
+        };
+        self.answer.verdicts.iter().filter_map(doubt).collect()
+    }
+
+    pub fn text(self, page: &mut Page) {
+        page.hanging("  ", "    ", &self.census());
+        self.table(page);
+        self.doubts().iter().for_each(|doubt| page.paragraph(doubt));
+        self.keys(page);
+        self.evidence(page);
+    }
+
+    fn table(self, page: &mut Page) {
+        if let [(model, verdict)] = &self.answer.verdicts[..] {
+            return page.line(&format!("  {}: {}", model.name(), yes_or_no(verdict.validity())));
+        }
+        let rows = self.answer.verdicts.iter().map(|(model, verdict)| {
+            vec![model.name().into(), yes_or_no(verdict.validity()), model.promise().into()]
+        });
+        let (converges, meaning) = match self.answer.converges {
+            Some(agree) => (
+                yes_or_no(if agree { Validity::Valid } else { Validity::Invalid }),
+                "the last reads agree on a write",
+            ),
+            None => ("-".into(), "no read comes after the last write"),
+        };
+        let last = vec!["final reads converge".into(), converges, meaning.into()];
+        page.table(&["Model", "Holds", "Meaning"].map(String::from), rows.chain([last]));
+    }
+
+    fn keys(self, page: &mut Page) {
+        let Some((_, models)) = self.answer.keys.first() else { return };
+        let header = ["Key"].into_iter().chain(models.iter().map(|(model, _)| model.name()));
+        let row = |name: String, validities: Vec<Validity>| {
+            [name].into_iter().chain(validities.into_iter().map(yes_or_no)).collect_vec()
+        };
+        let keys = self
+            .answer
+            .keys
+            .iter()
+            .map(|(key, own)| (*key, own.iter().map(|(_, validity)| *validity).collect_vec()));
+        let worst = keys.k_smallest_by_key(MOST_SHOWN, |(key, own)| {
+            (own.clone(), self.history.spellings.show(*key))
+        });
+        let whole = self.answer.verdicts[..models.len()]
+            .iter()
+            .map(|(_, verdict)| verdict.validity())
+            .collect_vec();
+        let rows = worst.map(|(key, own)| row(self.history.spellings.show(key), own));
+        page.gap();
+        page.table(
+            &header.map(String::from).collect_vec(),
+            rows.chain([row("(all together)".into(), whole.clone())]),
+        );
+        if self.answer.keys.len() > MOST_SHOWN {
+            page.paragraph(&format!("These are the worst of {} keys.", self.answer.keys.len()));
+        }
+        for (at, (model, _)) in
+            models.iter().enumerate().filter(|(at, _)| whole[*at] == Validity::Invalid)
+        {
+            if self.answer.keys.iter().all(|(_, own)| own[at].1 == Validity::Valid) {
+                page.paragraph(match model {
+                    Consistency::Sequential => "Each key is sequential and the whole is not: sequential consistency does not compose.",
+                    _ => "Each key is linearizable and the whole is not. That takes clients which start one operation at the very instant that another ends.",
+                });
+            }
+        }
+    }
+
+    /// Why the broken models are broken, and the order behind the strongest that holds.
+    pub fn evidence(self, page: &mut Page) {
+        self.answer.refutations.iter().for_each(|refutation| self.refutation(refutation, page));
+        let strongest = self.answer.verdicts.iter().find_map(|(model, verdict)| match verdict {
+            Verdict::Holds(orders) if orders.iter().any(|order| !order.is_empty()) => {
+                Some((*model, orders))
+            }
+            _ => None,
+        });
+        let Some((model, orders)) = strongest else { return };
+        page.gap();
+        page.title(&format!("Keeps {}", model.name()));
+        if model == Consistency::Linearizable {
+            self.draw(&orders[0], true, page);
+        }
+        for order in orders.iter().take(MOST_SHOWN) {
+            let is_read =
+                |id: &&usize| matches!(self.history.all[**id].call, crate::history::Call::Read(_));
+            let reader = order.iter().find(is_read).filter(|_| model == Consistency::Causal);
+            let lead = reader.map_or("The order".into(), |id| {
+                format!("As {} sees it", self.narrator().client(*id))
+            });
+            let names =
+                order.iter().take(MOST_SHOWN).map(|id| self.narrator().name(*id)).join(", ");
+            let more = order
+                .get(MOST_SHOWN..)
+                .filter(|rest| !rest.is_empty())
+                .map_or(String::new(), |rest| format!(", and {} more", rest.len()));
+            page.hanging("  ", "    ", &format!("{lead}: {names}{more}."));
+        }
+    }
+
+    pub fn refutation(self, refutation: &Refutation, page: &mut Page) {
+        let proof = self.narrator().proof(refutation);
+        page.gap();
+        page.title(&proof.title);
+        self.draw(&refutation.operations, false, page);
+        page.gap();
+        proof.write_body(page);
+    }
+
+    /// As many of the first operations as the page has room for.
+    pub fn draw(self, ids: &[usize], has_points: bool, page: &mut Page) {
+        let drawings = (1..=ids.len().min(MOST_SHOWN))
+            .rev()
+            .map(|count| (count, Intervals::new(self.narrator(), &ids[..count], has_points)));
+        let Some((count, drawing)) =
+            drawings.find_or_last(|(_, drawing)| drawing.margin() + drawing.width <= page.width)
+        else {
+            return;
+        };
+        drawing.write(page);
+        let cut = (count < ids.len())
+            .then(|| format!("These are the first {count} of {} operations.", ids.len()));
+        let notes = has_points.then(|| "Each takes effect at its ●.".to_owned());
+        if cut.is_some() || has_points {
+            page.hanging("  ", "  ", &cut.into_iter().chain(notes).join(" "));
+        }
+    }
+
+    /// The search for one order, move by move.
+    pub fn explain(self, model: Consistency, page: &mut Page) {
+        let (moves, found) = registers::walk(self.history, model, MOST_MOVES);
+        page.gap();
+        page.title(&format!("The search for a {} order", model.name()));
+        let mut depth = 0;
+        for step in moves {
+            let indent = " ".repeat(2 + depth.min(24));
+            page.hanging(&indent, &format!("{indent}  "), &self.narrator().tell(step));
+            match step {
+                Move::Take(_) => depth += 1,
+                Move::Undo(_) => depth -= 1,
+                _ => {}
+            }
+        }
+        page.hanging("  ", "  ", match found {
+            Some(true) => "Every operation that got an answer has its place.",
+            Some(false) => "Nothing is left to try, so there is no such order.",
+            None => "The walk stops here. The checker itself takes shortcuts, and goes on to the end.",
+        });
+    }
+
+    pub fn json(self) -> Value {
+        let Self { history, answer } = self;
+        let lines = |ids: &[usize]| ids.iter().map(|id| history.all[*id].line).collect_vec();
+        let table =
+            |rows: &mut dyn Iterator<Item = (Consistency, Validity)>| -> Map<String, Value> {
+                rows.map(|(model, validity)| (model.name().into(), validity_json(validity)))
+                    .collect()
+            };
+        let orders = answer.verdicts.iter().filter_map(|(model, verdict)| match verdict {
+            Verdict::Holds(orders) if !orders.is_empty() => {
+                Some((model.name().to_owned(), orders.iter().map(|order| lines(order)).collect()))
+            }
+            _ => None,
+        });
+        let broken = answer
+            .verdicts
+            .iter()
+            .filter(|(_, verdict)| verdict.validity() == Validity::Invalid)
+            .map(|(model, _)| *model)
+            .collect_vec();
+        let is_weakest = |model: &&Consistency| {
+            broken.iter().filter(|other| model.implies(**other)).count() == 1
+        };
+        let violation = |refutation: &Refutation| {
+            json!({
+                "models": refutation.models.iter().map(|model| model.name()).collect_vec(),
+                "lines": lines(&refutation.operations),
+                "explanation": self.narrator().reason(refutation),
+            })
+        };
+        let key = |(key, own): &(Atom, Vec<_>)| json!({"key": history.spellings.show(*key), "models": table(&mut own.iter().copied())});
+        json!({
+            "valid": validity_json(answer.validity),
+            "workload": Subject::from(history.object).name(),
+            "operations": history.all.len(),
+            "anomaly_types": [],
+            "not": broken.iter().filter(is_weakest).map(|model| model.name()).collect_vec(),
+            "models": table(&mut answer.verdicts.iter().map(|(model, verdict)| (*model, verdict.validity()))),
+            "converges": answer.converges,
+            "keys": answer.keys.iter().map(key).collect_vec(),
+            "orders": orders.collect::<Map<String, Value>>(),
+            "violations": answer.refutations.iter().map(violation).collect_vec(),
+            "unknown_because": self.doubts(),
+        })
+    }
+}
