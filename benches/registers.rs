@@ -36,7 +36,7 @@ fn parse(text: &str) -> Vec<Operation<Register>> {
     let entry =
         regex_lite::Regex::new(r":process (\d+), :type :(\w+), :f :(\w+), :value \[?(\d*) ?(\d*)")
             .unwrap();
-    let (mut open, mut all) = (HashMap::new(), Vec::new());
+    let (mut open, mut all) = (HashMap::new(), Vec::<Operation<Register>>::new());
     for (entry, time) in entry.captures_iter(text).zip(0..) {
         let [first, second] = [4, 5].map(|group| entry[group].parse().ok());
         let op = if &entry[3] == "write" { (None, first, false) } else { (first, second, false) };

@@ -62,6 +62,11 @@ impl Error {
         self
     }
 
+    /// The text that it points into, and the place there.
+    pub(crate) fn place(&self) -> Option<(&str, usize)> {
+        self.0.place.as_ref().map(|(file, span)| (&*file.text, span.start))
+    }
+
     pub(crate) fn message(&self) -> &str {
         &self.0.message
     }

@@ -9,8 +9,16 @@ static RAISED: AtomicBool = AtomicBool::new(false);
 
 /// Starts catching Ctrl-C and termination signals.
 pub fn watch() {
+    watch_and(|| {});
+}
+
+/// The same, for a caller that must also be woken.
+pub fn watch_and(wake: impl Fn() + Send + 'static) {
     // This fails only where a handler is set already, and then that one keeps its job.
-    let _ = ctrlc::set_handler(raise);
+    let _ = ctrlc::set_handler(move || {
+        raise();
+        wake();
+    });
 }
 
 pub fn raise() {

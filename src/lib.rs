@@ -18,6 +18,7 @@ mod safety;
 mod scenario;
 mod sql;
 mod stress;
+mod web;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -1,6 +1,7 @@
 //! Dependency graphs and their cycles. This module knows no SQL and no engine.
 
 mod anomaly;
+pub mod classes;
 mod cycles;
 mod graph;
 mod model;

@@ -6,13 +6,14 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::demands::Demands;
-use super::output::{Output, TextOrJson, write_file};
+use super::output::{Format, Output, write_file};
 use super::{Status, complain, warn};
 use crate::check::registers::{Consistency, DEFAULT_BUDGET};
 use crate::check::{Model, Validity};
 use crate::error::{Error, Result};
 use crate::history::{Content, Hints, History, Operations, Subject, Transactions};
 use crate::report::history::{Checked, validity_word};
+use crate::report::proof::Proof;
 use crate::report::registers::Judged;
 use crate::report::{self, Page};
 
@@ -35,14 +36,14 @@ pub struct Arguments {
     /// For single operations: the steps that a model's search may take before it says unknown
     #[arg(long, default_value_t = DEFAULT_BUDGET, value_name = "STEPS")]
     budget: u64,
-    /// Write each anomaly's explanation to a file in this folder
+    /// Write each anomaly's explanation and picture to files in this folder
     #[arg(short, long, value_name = "DIR")]
     directory: Option<PathBuf>,
     /// Print only each file's name and true, false or unknown
     #[arg(short, long)]
     quiet: bool,
     #[arg(short, long, value_enum, default_value = "text")]
-    format: TextOrJson,
+    format: Format,
     #[command(flatten)]
     output: Output,
 }
@@ -55,7 +56,7 @@ impl Arguments {
         self.demands.verify()?;
         self.output.spare(&self.files)?;
         let (mut page, mut verdicts, mut errors) =
-            (self.output.blank_page(), Vec::new(), Vec::new());
+            (self.output.blank_page(self.format.medium()), Vec::new(), Vec::new());
         for (at, file) in self.files.iter().enumerate() {
             match self.check(at, &mut page) {
                 Ok(verdict) => verdicts.push(verdict),
@@ -70,8 +71,10 @@ impl Arguments {
         };
         let status = if errors.is_empty() { worst.into() } else { Status::Error };
         match self.format {
-            TextOrJson::Text => self.output.show(page)?,
-            TextOrJson::Json => {
+            Format::Text | Format::Markdown | Format::Html => {
+                self.output.show(&self.files[0], page)?
+            }
+            Format::Json => {
                 let results: Value = verdicts.into_iter().map(|(_, json)| json).collect();
                 self.output
                     .write(&report::json::document(json!({"results": results, "errors": errors})))?
@@ -103,7 +106,7 @@ impl Arguments {
         text: impl FnOnce(&mut Page),
         json: impl FnOnce() -> Value,
     ) -> Verdict {
-        if self.format == TextOrJson::Json {
+        if self.format == Format::Json {
             return (validity, json());
         }
         page.record(&[&self.files[at], validity_word(validity)]);
@@ -121,7 +124,7 @@ impl Arguments {
         let answer = &question.ask(history).map_err(|mistake| mistake.in_file(file))?;
         let checked = Checked { history, question, answer };
         for finding in checked.objections() {
-            self.save(at, &finding.anomaly.to_string(), |page| checked.proof(finding).write(page))?;
+            self.save(at, &finding.anomaly.to_string(), || checked.proof(finding))?;
         }
         Ok(self.present(at, answer.validity, page, |page| checked.text(page), || checked.json()))
     }
@@ -133,8 +136,8 @@ impl Arguments {
             .map_err(|error| error.within(&self.files[at]))?;
         let judged = Judged { history, answer: &question.ask(history) };
         for refutation in &judged.answer.refutations {
-            self.save(at, refutation.models[refutation.models.len() - 1].name(), |page| {
-                judged.refutation(refutation, page)
+            self.save(at, refutation.models[refutation.models.len() - 1].name(), || {
+                judged.proof(refutation)
             })?;
         }
         let text = |page: &mut Page| {
@@ -151,7 +154,7 @@ impl Arguments {
     }
 
     /// Several histories get a numbered folder each, since their names may be alike.
-    fn save(&self, at: usize, name: &str, write: impl FnOnce(&mut Page)) -> Result<()> {
+    fn save(&self, at: usize, name: &str, proof: impl FnOnce() -> Proof) -> Result<()> {
         let Some(mut folder) = self.directory.clone() else { return Ok(()) };
         if self.files.len() > 1 {
             let stem = Path::new(&self.files[at]).file_stem().unwrap_or_default();
@@ -159,8 +162,11 @@ impl Arguments {
         }
         std::fs::create_dir_all(&folder)
             .map_err(|error| Error::new(format!("cannot make {}: {error}", folder.display())))?;
-        let mut page = Page::new(100);
-        write(&mut page);
+        let (proof, mut page) = (proof(), Page::new(100));
+        proof.write(&mut page);
+        proof
+            .svg_file()
+            .map_or(Ok(()), |svg| write_file(&folder.join(format!("{name}.svg")), &svg))?;
         write_file(&folder.join(format!("{name}.txt")), &page.plain())
     }
 }

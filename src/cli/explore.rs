@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::output::{self, Output, TextOrJson};
+use super::output::{self, Format, Output};
 use super::{ENGINE_HELP, Playing, Status};
 use crate::engine::{Engine, EngineChoice, Profile};
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ struct Search {
     #[command(flatten)]
     playing: Playing,
     #[arg(short, long, value_enum, default_value = "text")]
-    format: TextOrJson,
+    format: Format,
     #[command(flatten)]
     output: Output,
 }
@@ -109,10 +109,12 @@ impl Explore {
         spinner.finish_and_clear();
         let (scenario, second) = (&space.scenario, second.as_ref().map(|second| second.identity()));
         match search.format {
-            TextOrJson::Text => search.output.page(|page| {
-                report::explore::text(scenario, engine.identity(), second, &explorations, page)
-            })?,
-            TextOrJson::Json => search.output.write(&report::explore::json(
+            Format::Text | Format::Markdown | Format::Html => {
+                search.output.page_in(search.format.medium(), &space.scenario.name, |page| {
+                    report::explore::text(scenario, engine.identity(), second, &explorations, page)
+                })?
+            }
+            Format::Json => search.output.write(&report::explore::json(
                 scenario,
                 engine.identity(),
                 &explorations,
@@ -195,15 +197,17 @@ impl Advise {
         }
         spinner.finish_and_clear();
         match search.format {
-            TextOrJson::Text => search.output.page(|page| {
-                report::advise::text(
-                    &advice,
-                    engine.identity(),
-                    second.as_ref().map(|second| second.identity()),
-                    page,
-                )
-            })?,
-            TextOrJson::Json => {
+            Format::Text | Format::Markdown | Format::Html => {
+                search.output.page_in(search.format.medium(), &space.scenario.name, |page| {
+                    report::advise::text(
+                        &advice,
+                        engine.identity(),
+                        second.as_ref().map(|second| second.identity()),
+                        page,
+                    )
+                })?
+            }
+            Format::Json => {
                 search.output.write(&report::advise::json(&advice, engine.identity()))?
             }
         }

@@ -8,6 +8,7 @@ use super::{ENGINE_HELP, Playing, Status, complain};
 use crate::engine::{EngineChoice, Level};
 use crate::error::{Error, Result};
 use crate::lab::matrix::Panel;
+use crate::report::Medium;
 use crate::report::matrix::Matrix;
 use crate::scenario::{Script, catalogue};
 use crate::{STACK_BYTES, interrupt};
@@ -34,6 +35,8 @@ enum Format {
     Text,
     Json,
     Markdown,
+    /// One file whose cells open their runs
+    Html,
     Csv,
 }
 
@@ -42,7 +45,7 @@ impl Arguments {
         let plan = self.engines_and_levels()?;
         self.output.spare(&self.scenarios)?;
         let scenarios = if self.scenarios.is_empty() {
-            catalogue::entries().map(catalogue::Entry::scenario).collect::<Result<Vec<_>>>()?
+            catalogue::scenarios()?
         } else {
             self.scenarios
                 .iter()
@@ -77,9 +80,14 @@ impl Arguments {
 
         let matrix = Matrix { scenarios, panels, is_whole_catalogue: self.scenarios.is_empty() };
         match self.format {
-            Format::Text => self.output.page(|page| matrix.text(page))?,
+            Format::Text => self.output.page(|page| matrix.write(page))?,
             Format::Json => self.output.write(&matrix.json())?,
-            Format::Markdown => self.output.write(&matrix.markdown())?,
+            Format::Markdown => {
+                self.output.page_in(Medium::Markdown, "", |page| matrix.write(page))?
+            }
+            Format::Html => {
+                self.output.page_in(Medium::Html, "Matrix", |page| matrix.write(page))?
+            }
             Format::Csv => self.output.write(&matrix.csv().map_err(Error::new)?)?,
         }
         let errors = matrix.panels.iter().flat_map(|panel| {

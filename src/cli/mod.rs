@@ -8,6 +8,7 @@ mod matrix;
 mod output;
 mod replicate;
 mod run;
+mod serve;
 mod stress;
 
 use std::process::ExitCode;
@@ -63,6 +64,9 @@ enum Command {
     /// Simulate a replicated register, and search for schedules that break its consistency
     #[command(after_help = "Example: isolab replicate --replicas 3 --read 2 --write 2")]
     Replicate(replicate::Arguments),
+    /// Open the lab in a browser
+    #[command(after_help = "Example: isolab serve --engine postgres")]
+    Serve(serve::Arguments),
 }
 
 /// The exit status.
@@ -165,6 +169,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => arguments.execute(),
         Command::Stress(arguments) => arguments.execute(),
         Command::Replicate(arguments) => arguments.execute(),
+        Command::Serve(arguments) => arguments.execute(),
     };
     let worker =
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map_err(Error::new);

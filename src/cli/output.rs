@@ -7,12 +7,33 @@ use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::error::{Error, Result};
-use crate::report::Page;
+use crate::report::{Medium, Page, html};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum TextOrJson {
     Text,
     Json,
+}
+
+/// The formats of a command whose report is a [`Page`].
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    /// For a pull request
+    Markdown,
+    /// One file that needs no server
+    Html,
+}
+
+impl Format {
+    pub fn medium(self) -> Medium {
+        match self {
+            Self::Markdown => Medium::Markdown,
+            Self::Html => Medium::Html,
+            Self::Text | Self::Json => Medium::Terminal,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -49,22 +70,38 @@ impl Output {
         self.output.as_deref().map_or(Ok(()), |path| refuse_overwriting(path, inputs))
     }
 
-    pub fn blank_page(&self) -> Page {
+    pub fn blank_page(&self, medium: Medium) -> Page {
+        if medium != Medium::Terminal {
+            return Page::of(medium);
+        }
         let terminal =
             terminal_size::terminal_size_of(std::io::stdout()).filter(|_| self.output.is_none());
         Page::new(terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(40, 120)))
     }
 
-    pub fn show(&self, page: Page) -> Result<()> {
+    /// `title` is for a browser's tab.
+    pub fn show(&self, title: &str, page: Page) -> Result<()> {
+        if page.medium == Medium::Html {
+            return self.write(&html::document(title, maud::PreEscaped(page.finish())));
+        }
         let has_colour = self.output.is_none()
             && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
         self.write(&if has_colour { page.finish() } else { page.plain() })
     }
 
     pub fn page(&self, write: impl FnOnce(&mut Page)) -> Result<()> {
-        let mut page = self.blank_page();
+        self.page_in(Medium::Terminal, "", write)
+    }
+
+    pub fn page_in(
+        &self,
+        medium: Medium,
+        title: &str,
+        write: impl FnOnce(&mut Page),
+    ) -> Result<()> {
+        let mut page = self.blank_page(medium);
         write(&mut page);
-        self.show(page)
+        self.show(title, page)
     }
 
     pub fn write(&self, text: &str) -> Result<()> {

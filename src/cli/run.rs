@@ -1,8 +1,10 @@
 //! `isolab run`.
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
+use console::{Key, Term};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -10,7 +12,9 @@ use super::output::{self, Output};
 use super::{ENGINE_HELP, Playing, Status, complain};
 use crate::engine::{Engine, Level};
 use crate::error::{Error, Result};
-use crate::lab::{self, Experiment};
+use crate::lab::{self, Experiment, Run};
+use crate::report::Medium;
+use crate::report::textbook::Theory;
 use crate::scenario::{Script, Spec};
 use crate::sql::command::Isolation;
 use crate::{interrupt, report};
@@ -18,7 +22,14 @@ use crate::{interrupt, report};
 #[derive(Args)]
 pub struct Arguments {
     /// A catalogue name, a scenario or .spec file, or - for standard input
-    scenario: String,
+    #[arg(required_unless_present = "schedule")]
+    scenario: Option<String>,
+    /// Judge and play a textbook schedule, such as 'r1(x) r2(y) w1(y) w2(x) c1 c2'
+    #[arg(long, conflicts_with = "scenario")]
+    schedule: Option<String>,
+    /// Advance on a key, and show the versions and locks after each step
+    #[arg(long, conflicts_with_all = ["format", "output"])]
+    step: bool,
     #[arg(short, long, default_value = "mvcc", help = ENGINE_HELP)]
     engine: String,
     #[command(flatten)]
@@ -36,6 +47,12 @@ pub struct Arguments {
 enum Format {
     Text,
     Json,
+    /// For a pull request
+    Markdown,
+    /// One file that steps through the runs, with no server
+    Html,
+    /// The timeline and the graph, for a slide
+    Svg,
     /// The dependency graph for Graphviz
     Dot,
     /// The dependency graph for Mermaid
@@ -48,8 +65,15 @@ impl Arguments {
     pub(super) fn execute(self) -> Result<Status> {
         let choice = self.playing.engine(&self.engine)?;
         let mut levels = choice.profile.levels_or_default(&self.playing.level)?;
-        self.output.spare(std::slice::from_ref(&self.scenario))?;
-        let script = Script::open(&self.scenario)?;
+        self.output.spare(self.scenario.as_slice())?;
+        let script = match &self.scenario {
+            Some(argument) => Script::open(argument)?,
+            None => Script::of_schedule(
+                "schedule",
+                "--schedule",
+                self.schedule.as_deref().unwrap_or_default(),
+            )?,
+        };
         let scenarios = match &script {
             Script::Scenario(_) if self.format == Format::Isolationtester => {
                 return Err(Error::new("--format isolationtester needs a .spec file"));
@@ -86,16 +110,8 @@ impl Arguments {
             progress.inc(1);
         }
         drop((progress, engine));
-        match self.format {
-            _ if runs.is_empty() => {}
-            Format::Text | Format::Isolationtester => {
-                self.output.page(|page| report::text::runs(&runs, page))?
-            }
-            Format::Json => self.output.write(&report::json::document(
-                json!({"runs": runs.iter().map(report::json::run).collect_vec()}),
-            ))?,
-            Format::Dot => self.output.write(&report::diagram::dot(&runs))?,
-            Format::Mermaid => self.output.write(&report::diagram::mermaid(&runs))?,
+        if !runs.is_empty() {
+            self.report(&runs)?;
         }
         for alike in stuck.chunk_by(|(a, _), (b, _)| a.to_string() == b.to_string()) {
             complain(
@@ -106,6 +122,53 @@ impl Arguments {
             );
         }
         Ok(if stuck.is_empty() { Status::of_runs(runs.iter(), self.deny) } else { Status::Error })
+    }
+
+    fn report(&self, runs: &[Run]) -> Result<()> {
+        let scenario = &runs[0].scenario;
+        let page = |medium| {
+            self.output.page_in(medium, &scenario.name, |page| report::text::runs(runs, page))
+        };
+        match self.format {
+            _ if self.step => self.step_through(runs),
+            Format::Text | Format::Isolationtester => page(Medium::Terminal),
+            Format::Markdown => page(Medium::Markdown),
+            Format::Html => page(Medium::Html),
+            Format::Json => {
+                let mut fields = json!({"runs": runs.iter().map(report::json::run).collect_vec()});
+                if let Some(schedule) = &scenario.textbook {
+                    fields["schedule"] = Theory::of(schedule).json();
+                }
+                self.output.write(&report::json::document(fields))
+            }
+            Format::Svg => self.output.write(&report::run::slide::svg(runs)),
+            Format::Dot => self.output.write(&report::diagram::dot(runs)),
+            Format::Mermaid => self.output.write(&report::diagram::mermaid(runs)),
+        }
+    }
+
+    /// With no keyboard to wait for, it prints every frame.
+    fn step_through(&self, runs: &[Run]) -> Result<()> {
+        let frames = runs
+            .iter()
+            .flat_map(|run| (1..=run.frames.len() + 1).map(move |frame| (run, frame)))
+            .collect_vec();
+        let (keyboard, mut next) = (Term::stdout(), 0);
+        self.output.page(|page| {
+            report::text::heading(&runs[0].scenario, &runs[0].engine, page);
+            page.paragraph("Any key goes on, ← goes back, and q quits.");
+        })?;
+        while let Some((run, frame)) = frames.get(next) {
+            self.output.write("\n")?;
+            self.output.page(|page| report::text::frame(run, *frame, page))?;
+            let waits = next + 1 < frames.len() && std::io::stdin().is_terminal();
+            next = match waits.then(|| keyboard.read_key_raw()).transpose().map_err(Error::new)? {
+                Some(Key::Char('q') | Key::Escape | Key::CtrlC) => break,
+                Some(Key::ArrowLeft | Key::Backspace) => next.saturating_sub(1),
+                _ => next + 1,
+            };
+        }
+        Ok(())
     }
 
     fn transcribe(

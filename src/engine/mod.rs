@@ -4,6 +4,7 @@
 //! nothing. Code above asks what an engine can do, never which one it is.
 
 mod choice;
+mod inside;
 mod mvcc;
 mod mysql;
 mod postgres;
@@ -15,6 +16,7 @@ mod staging;
 mod swarm;
 
 pub use choice::EngineChoice;
+pub use inside::*;
 pub use profile::{Dialect, Level, Profile, Sight};
 pub use protocol::*;
 pub use swarm::{Clients, Heard, Storage};
@@ -70,6 +72,11 @@ pub trait Engine {
     /// Which state a statement is expected to read.
     fn sight(&self, isolation: Isolation, is_plain_read: bool) -> Sight {
         self.identity().profile.level_for(isolation).sight(is_plain_read)
+    }
+
+    /// Its versions, snapshots and locks, where it can show them.
+    fn inside(&self) -> Option<Inside> {
+        None
     }
 
     /// An independent copy, with its sessions and waits.

@@ -6,6 +6,7 @@ mod event;
 mod operations;
 mod pairing;
 mod scanner;
+mod schedule;
 pub mod sheet;
 mod sorter;
 mod stream;
@@ -19,6 +20,7 @@ use clap::ValueEnum;
 use crate::error::{Error, Result};
 pub use atom::{Atom, Spellings};
 pub use operations::{Call, Object, Operation, Operations, Time};
+pub use schedule::{Schedule, Verb};
 use sorter::Sorter;
 pub use transactions::{Action, OpId, Transactions, TxnId, Workload};
 

@@ -14,7 +14,8 @@ mod volatility;
 use std::sync::Arc;
 
 use crate::engine::{
-    Engine, Identity, Level, Loaded, Manner, SessionSpec, Setup, SetupFailure, TableInfo, TextRow,
+    Engine, Identity, Inside, Level, Loaded, Manner, SessionSpec, Setup, SetupFailure, TableInfo,
+    TextRow,
 };
 use crate::error::{Error, Result};
 use crate::scenario::{Invariant, Scenario, Statement};
@@ -35,11 +36,20 @@ pub struct Run {
     pub level: &'static Level,
     pub tables: Vec<TableInfo>,
     pub trace: Trace,
+    /// One for each step.
+    pub frames: Vec<Frame>,
     pub ending: Ending,
     pub replay: Replay,
     pub graph: Graph,
     /// After an abort by SSI: the same schedule without SSI, which shows whether it was needed.
     pub without_ssi: Option<Box<Run>>,
+}
+
+/// How things stood once a step was due and the engine had settled.
+pub struct Frame {
+    /// How much of the timeline had passed.
+    pub moments: usize,
+    pub inside: Option<Inside>,
 }
 
 /// The final state, and what the invariants say of it.
@@ -57,6 +67,9 @@ pub struct Experiment {
     pub level: &'static Level,
     /// Whether SERIALIZABLE in the script is sent as REPEATABLE READ.
     ssi_off: bool,
+    /// Whether a script may end while a session waits, as one does that is still being typed. The
+    /// transactions in its way are then rolled back.
+    pub may_be_unfinished: bool,
     setup: Setup,
     volatility: Volatility,
 }
@@ -76,7 +89,7 @@ impl Experiment {
                 Manner::Lab
             },
         };
-        Self { scenario, level, ssi_off: false, setup, volatility }
+        Self { scenario, level, ssi_off: false, may_be_unfinished: false, setup, volatility }
     }
 
     /// The same experiment for another permutation of a spec, which shares its setup and its SQL.
@@ -90,7 +103,11 @@ impl Experiment {
         if run.trace.ops.iter().any(|op| op.aborted_by_ssi()) {
             let level =
                 run.engine.profile.level_for(self.level.isolation.min(Isolation::RepeatableRead));
-            let weaker = Self { ssi_off: true, ..Self::new(self.scenario.clone(), level) };
+            let weaker = Self {
+                ssi_off: true,
+                may_be_unfinished: self.may_be_unfinished,
+                ..Self::new(self.scenario.clone(), level)
+            };
             // Without the abort the script may not even finish, and then there is nothing to add.
             run.without_ssi = weaker.run(engine).ok().map(Box::new);
             crate::interrupt::check()?;
@@ -101,7 +118,7 @@ impl Experiment {
     pub fn run(&self, engine: &mut dyn Engine) -> Result<Run> {
         let loaded = self.load(engine, &Setup { log_writes: true, ..self.setup.clone() })?;
         let initial = engine.dump()?;
-        let trace = self.play(engine)?;
+        let (trace, frames) = self.watch(engine)?;
         let ending = self.conclude(engine)?;
         let volatility = self.volatility.on(engine);
         let mut graph = graph::build(
@@ -127,6 +144,7 @@ impl Experiment {
             level,
             tables: loaded.tables,
             trace,
+            frames,
             ending,
             replay,
             graph,
@@ -153,14 +171,27 @@ impl Experiment {
         })
     }
 
-    /// Plays the steps in the order of the file, on an engine that has just been loaded.
-    pub fn play(&self, engine: &mut dyn Engine) -> Result<Trace> {
+    /// Plays the steps in the order of the file, on an engine that has just been loaded, and looks
+    /// inside it after each.
+    fn watch(&self, engine: &mut dyn Engine) -> Result<(Trace, Vec<Frame>)> {
+        let steps = 0..self.scenario.steps.len();
         if self.scenario.fixture.is_some() {
-            return tester::play(self, engine);
+            let trace = tester::play(self, engine)?;
+            let frames = steps
+                .map(|step| Frame { moments: trace.moments_through(step), inside: None })
+                .collect();
+            return Ok((trace, frames));
         }
-        let mut player = Player::new(self, engine)?;
-        (0..self.scenario.steps.len()).try_for_each(|step| player.feed(engine, step))?;
-        player.finish(engine)
+        let (mut player, mut frames) = (Player::new(self, engine)?, Vec::new());
+        for step in steps {
+            crate::interrupt::check()?;
+            player.feed(engine, step)?;
+            frames.push(Frame { moments: player.moments(), inside: engine.inside() });
+        }
+        if self.may_be_unfinished {
+            player.clear_the_way(engine)?;
+        }
+        Ok((player.finish(engine)?, frames))
     }
 
     /// Ends the sessions, and looks at what they have left.

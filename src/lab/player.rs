@@ -77,6 +77,10 @@ impl Player {
         self.recorder.is_waiting(session)
     }
 
+    pub fn moments(&self) -> usize {
+        self.recorder.trace.timeline.len()
+    }
+
     pub fn waiting_steps(&self) -> impl Iterator<Item = usize> {
         self.recorder.sessions.iter().filter_map(|session| session.in_flight.as_ref()?.step)
     }
@@ -114,6 +118,24 @@ impl Player {
         let finished = self.recorder.outwait(engine)?;
         self.take_in(&finished)?;
         self.catch_up(engine)
+    }
+
+    /// Rolls back open transactions for as long as someone waits and no timeout ends that.
+    pub fn clear_the_way(&mut self, engine: &mut dyn Engine) -> Result<()> {
+        while self.waiting_steps().next().is_some() {
+            let is_idle = |session: &SessionId| {
+                !self.is_waiting(*session) && self.recorder.sessions[*session].block.is_some()
+            };
+            match ((0..self.applications.len()).find(is_idle), self.outwait(engine)) {
+                (Some(idle), Err(error)) if error.is_stuck() => {
+                    let finished = self.recorder.roll_back(engine, idle)?;
+                    self.take_in(&finished)?;
+                    self.catch_up(engine)?;
+                }
+                (_, outcome) => outcome?,
+            }
+        }
+        Ok(())
     }
 
     pub fn finish(mut self, engine: &mut dyn Engine) -> Result<Trace> {

@@ -122,15 +122,20 @@ impl Recorder {
     }
 
     pub fn roll_back_open_transactions(&mut self, engine: &mut dyn Engine) -> Result<()> {
-        for session in 0..self.sessions.len() {
-            if let Some(txn) = self.sessions[session].block {
-                let fate =
-                    if self.sessions[session].poisoned { Fate::Aborted } else { Fate::LeftOpen };
-                self.send(engine, session, None, Request::new("ROLLBACK"))?;
-                self.trace.transactions[txn].fate = fate;
-            }
-        }
-        Ok(())
+        (0..self.sessions.len()).try_for_each(|session| self.roll_back(engine, session).map(drop))
+    }
+
+    /// Ends a transaction that the script has left open, if the session has one.
+    pub fn roll_back(
+        &mut self,
+        engine: &mut dyn Engine,
+        session: SessionId,
+    ) -> Result<Vec<Arc<Op>>> {
+        let Some(txn) = self.sessions[session].block else { return Ok(Vec::new()) };
+        let fate = if self.sessions[session].poisoned { Fate::Aborted } else { Fate::LeftOpen };
+        let finished = self.send(engine, session, None, Request::new("ROLLBACK"))?;
+        self.trace.transactions[txn].fate = fate;
+        Ok(finished)
     }
 
     fn begin(&mut self, session: SessionId) -> usize {

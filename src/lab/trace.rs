@@ -149,6 +149,21 @@ impl Trace {
         if ordinal == 1 { name.clone() } else { format!("{name}#{ordinal}") }
     }
 
+    pub fn step_of(&self, moment: &Moment) -> Option<usize> {
+        match moment {
+            Moment::Finished(op) => self.ops[*op].sent.step,
+            Moment::Waits { step, .. }
+            | Moment::Skipped { step, .. }
+            | Moment::Asserted { step, .. }
+            | Moment::Replica { step } => Some(*step),
+        }
+    }
+
+    /// How much of the timeline comes before any later step.
+    pub fn moments_through(&self, step: usize) -> usize {
+        self.timeline.iter().take_while(|moment| self.step_of(moment) <= Some(step)).count()
+    }
+
     pub fn failed_assertions(&self) -> impl Iterator<Item = usize> {
         self.timeline.iter().filter_map(|moment| match moment {
             Moment::Asserted { step, held: false } => Some(*step),

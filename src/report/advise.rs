@@ -4,14 +4,32 @@ use itertools::Itertools;
 use serde_json::json;
 use similar::{ChangeTag, TextDiff};
 
-use super::page::{BAD, GOOD};
-use super::{Page, explore, json, text, words};
+use super::page::Tone;
+use super::{Medium, Page, explore, json, text, words};
 use crate::engine::Identity;
 use crate::explore::Finding;
 use crate::explore::advise::{Advice, Remedy, Trial};
 
 fn diff<'a>(advice: &'a Advice, trial: &'a Trial) -> TextDiff<'a, 'a, str> {
     TextDiff::from_lines(&advice.original.file.text, &trial.scenario.file.text)
+}
+
+pub(super) fn show_diff(advice: &Advice, trial: &Trial, page: &mut Page) {
+    let diff = diff(advice, trial);
+    let changes =
+        diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal).collect_vec();
+    let indent = if page.medium == Medium::Terminal { "     " } else { "" };
+    if !changes.is_empty() {
+        page.verbatim("diff", |page| {
+            for change in changes {
+                page.hanging(
+                    &format!("{indent}{} ", change.tag()),
+                    &format!("{indent}    "),
+                    change.value().trim_end(),
+                );
+            }
+        });
+    }
 }
 
 fn waiters(trial: &Trial) -> Vec<&str> {
@@ -24,7 +42,7 @@ fn waiters(trial: &Trial) -> Vec<&str> {
         .collect()
 }
 
-fn cost(trial: &Trial) -> String {
+pub(super) fn cost(trial: &Trial) -> String {
     let (waiters, retry_on) = (waiters(trial), &trial.exploration.retry_on);
     let waits = if waiters.is_empty() {
         "nobody waits".into()
@@ -70,7 +88,7 @@ fn counterexample(finding: &Finding) -> String {
         .join(" → ")
 }
 
-fn why_not(trial: &Trial) -> String {
+pub(super) fn why_not(trial: &Trial) -> String {
     let exploration = &trial.exploration;
     let Some(finding) = exploration.findings.first() else {
         return match exploration.undecided {
@@ -98,7 +116,7 @@ fn why_not(trial: &Trial) -> String {
 }
 
 /// Why there is no fix, if there is none.
-fn dead_end(advice: &Advice) -> Option<String> {
+pub(super) fn dead_end(advice: &Advice) -> Option<String> {
     let is_unproved = advice.trials.iter().any(|trial| trial.exploration.findings.is_empty());
     let strongest = advice
         .trials
@@ -126,20 +144,10 @@ fn dead_end(advice: &Advice) -> Option<String> {
 
 pub fn text(advice: &Advice, engine: &Identity, second: Option<&Identity>, page: &mut Page) {
     text::heading(&advice.original, engine, page);
-    let show_diff = |trial: &Trial, page: &mut Page| {
-        for change in
-            diff(advice, trial).iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal)
-        {
-            page.hanging(
-                &format!("     {} ", change.tag()),
-                "         ",
-                change.value().trim_end(),
-            );
-        }
-    };
+    let show_diff = |trial: &Trial, page: &mut Page| show_diff(advice, trial, page);
     match dead_end(advice) {
-        Some(reason) => page.styled(BAD, reason.trim_end()),
-        None => page.styled(GOOD, "What holds, least intrusive first"),
+        Some(reason) => page.styled(Tone::Bad, reason.trim_end()),
+        None => page.styled(Tone::Good, "What holds, least intrusive first"),
     }
     for (at, trial) in advice.fixes().enumerate() {
         page.gap();

@@ -55,9 +55,7 @@ impl Chart {
         let (width, height) =
             (2.0 * PANEL.0, HEADER + PANEL.1 * self.panels.len().div_ceil(2) as f64);
         let picture = html! {
-            svg xmlns="http://www.w3.org/2000/svg" viewBox=(format!("0 0 {width} {height}")) width=(width) font-family="system-ui, sans-serif" font-size="13" fill="#222" role="img" {
-                title { (self.title) }
-                rect width="100%" height="100%" fill="#fff" {}
+            g font-size="13" {
                 text x="20" y="30" font-size="17" font-weight="600" { (self.title) }
                 @for (pen, name) in self.names.iter().enumerate() {
                     @let x = 20.0 + 180.0 * pen as f64;
@@ -71,7 +69,7 @@ impl Chart {
                 }
             }
         };
-        picture.into_string() + "\n"
+        super::picture::file((width, height), &self.title, picture)
     }
 
     fn panel(&self, panel: &Panel) -> Markup {

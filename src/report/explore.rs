@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::page::{BAD, GOOD, UNSURE};
+use super::page::Tone;
 use super::{Page, json, text, words};
 use crate::engine::Identity;
 use crate::explore::{Exploration, Finding, Kind};
@@ -106,22 +106,22 @@ pub fn text(
         ));
         match &finding.run {
             Ok(run) => text::outcome(run, page),
-            Err(stuck) => stuck.to_string().lines().for_each(|line| page.line(line)),
+            Err(stuck) => {
+                page.verbatim("", |page| stuck.to_string().lines().for_each(|line| page.line(line)))
+            }
         }
         match (second, finding.confirmed) {
-            (Some(second), Some(true)) => {
-                page.styled(GOOD, &format!("Confirmed on {} {}.", second.name, second.version))
-            }
+            (Some(second), Some(true)) => page
+                .styled(Tone::Good, &format!("Confirmed on {} {}.", second.name, second.version)),
             (Some(second), Some(false)) => page.styled(
-                BAD,
+                Tone::Bad,
                 &format!(
                     "NOT confirmed: this order does not show it on {} {}.",
                     second.name, second.version
                 ),
             ),
-            (Some(second), None) => {
-                page.styled(UNSURE, &format!("Not replayed: {} has no such level.", second.name))
-            }
+            (Some(second), None) => page
+                .styled(Tone::Unsure, &format!("Not replayed: {} has no such level.", second.name)),
             (None, _) => {}
         }
     }

@@ -1,12 +1,15 @@
-//! The matrix as text, Markdown, CSV and JSON.
+//! The matrix as a page, as CSV and as JSON.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
+use maud::{Markup, html};
 use serde_json::json;
 
 use super::page::printable;
+use super::run::{player, verdicts};
 use super::{Page, json, words};
+use crate::lab::Run;
 use crate::lab::matrix::{Cell, Column, Panel};
 use crate::scenario::Scenario;
 
@@ -95,7 +98,23 @@ impl Matrix {
         }
     }
 
-    pub fn text(&self, page: &mut Page) {
+    pub fn write(&self, page: &mut Page) {
+        let anchor = |panel: usize, run: &Run| {
+            let row =
+                self.scenarios.iter().position(|scenario| Arc::ptr_eq(scenario, &run.scenario));
+            format!("run-{panel}-{}-{}", run.level.name, row.unwrap_or(0))
+        };
+        let with_runs = || {
+            html! {
+                (self.tables(|panel, run| format!("#{}", anchor(panel, run))))
+                @for (at, panel) in self.panels.iter().enumerate() { @for run in panel.runs() {
+                    section.opened id=(anchor(at, run)) { .story { a href="#matrix" { "← Matrix" } " " h1 { (printable(&run.scenario.name)) } " " (printable(&run.scenario.heading.story)) } (player::of_runs(&[run])) }
+                } }
+            }
+        };
+        if page.embed(with_runs) {
+            return;
+        }
         for panel in &self.panels {
             page.title(&panel_title(panel));
             if !panel.columns.is_empty() {
@@ -110,45 +129,26 @@ impl Matrix {
         );
     }
 
-    pub fn markdown(&self) -> String {
-        let escape = |text: &str| {
-            printable(text)
-                .chars()
-                .map(|c| {
-                    if "\\`*_[]<>|&#!~".contains(c) {
-                        format!("\\{c}")
-                    } else {
-                        c.to_string().replace('\n', " ")
-                    }
-                })
-                .join("")
-        };
-        let line = |cells: &Vec<String>| {
-            format!(
-                "| {} |\n",
-                cells.iter().map(|cell| escape(cell).replace("OCCURS", "**OCCURS**")).join(" | ")
-            )
-        };
-        let section = |panel: &Panel| {
-            let header = Self::header(panel);
-            let table = format!(
-                "{}|{}\n{}\n",
-                line(&header),
-                "---|".repeat(header.len()),
-                self.rows(panel).iter().map(line).join("")
-            );
-            let levels = panel
-                .columns
-                .iter()
-                .map(|column| format!("- {}\n", escape(&self.what_it_is(panel, column))))
-                .join("");
-            format!(
-                "### {}\n\n{}",
-                escape(&panel_title(panel)),
-                if panel.columns.is_empty() { String::new() } else { format!("{table}{levels}\n") }
-            )
-        };
-        format!("{}{}\n", self.panels.iter().map(section).join(""), self.legend())
+    /// `link` gives the address of a run in the panel of this number.
+    pub(super) fn tables(&self, link: impl Fn(usize, &Run) -> String) -> Markup {
+        html! { #matrix {
+            p { (self.legend()) " A cell opens its run." }
+            @for (at, panel) in self.panels.iter().enumerate() {
+                h2 { (printable(&panel_title(panel))) }
+                .scrolls { table.matrix {
+                    tr { @for name in Self::header(panel) { th { (name) } } }
+                    @for (row, words) in self.rows(panel).iter().enumerate() { tr {
+                        th title=(printable(&self.scenarios[row].heading.title)) { (printable(&words[0])) }
+                        @for (column, word) in panel.columns.iter().zip(&words[1..]) { td {
+                            @if let Cell::Ran(run) = &column.cells[row] {
+                                a.(verdicts::tone(run).class()) href=(link(at, run)) title=(printable(&words::summary(run))) { (word) }
+                            } @else { (word) }
+                        } }
+                    } }
+                } }
+                @for column in &panel.columns { p.bullet { (self.what_it_is(panel, column)) } }
+            }
+        } }
     }
 
     pub fn csv(&self) -> Result<String, csv::Error> {

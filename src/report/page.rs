@@ -1,17 +1,43 @@
-//! A page of terminal text: wrapped to a width, readable without colour, and safe from any
-//! control characters in the user's data.
+//! A page of a report, for the terminal, for Markdown or for a browser. Whatever the medium, the
+//! user's text stays text.
 
 use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, Table, presets};
+use itertools::Itertools;
+use maud::{Markup, PreEscaped, html};
 
 const BOLD: Style = Style::new().bold();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default().bold();
-pub const UNSURE: Style = AnsiColor::Yellow.on_default().bold();
+/// How wide text may be where it cannot be wrapped later.
+const DOCUMENT_WIDTH: usize = 120;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Medium {
+    Terminal,
+    Markdown,
+    Html,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Good,
+    Bad,
+    Unsure,
+}
 
 pub struct Page {
     text: String,
     pub width: usize,
+    pub medium: Medium,
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        ["good", "bad", "unsure"][self as usize]
+    }
+
+    fn style(self) -> Style {
+        [AnsiColor::Green, AnsiColor::Red, AnsiColor::Yellow][self as usize].on_default().bold()
+    }
 }
 
 pub fn printable(text: &str) -> String {
@@ -25,9 +51,24 @@ pub fn printable(text: &str) -> String {
         .collect()
 }
 
+pub fn for_markdown(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\n' => "<br>".into(),
+        _ if "\\`*_[]<>|&#!~$@".contains(c) => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    let text = printable(text.trim()).chars().map(escape).join("");
+    if text.starts_with(['-', '+', '=']) { format!("\\{text}") } else { text }
+}
+
 impl Page {
+    /// For the terminal.
     pub fn new(width: usize) -> Self {
-        Self { text: String::new(), width }
+        Self { text: String::new(), width, medium: Medium::Terminal }
+    }
+
+    pub fn of(medium: Medium) -> Self {
+        Self { medium, ..Self::new(DOCUMENT_WIDTH) }
     }
 
     pub fn finish(self) -> String {
@@ -39,6 +80,30 @@ impl Page {
         anstream::adapter::strip_str(&self.finish()).to_string()
     }
 
+    /// A part of an HTML page, written by code that serves every medium.
+    pub fn markup(write: impl FnOnce(&mut Self)) -> Markup {
+        let mut page = Self::of(Medium::Html);
+        write(&mut page);
+        PreEscaped(page.text)
+    }
+
+    /// Adds what only a browser can show, and says whether the page is for one.
+    pub fn embed(&mut self, markup: impl FnOnce() -> Markup) -> bool {
+        if self.medium == Medium::Html {
+            self.text += &markup().into_string();
+        }
+        self.medium == Medium::Html
+    }
+
+    /// Adds a block of Markdown, and says whether the page is in Markdown.
+    fn block(&mut self, text: impl FnOnce() -> String) -> bool {
+        if self.medium == Medium::Markdown {
+            self.gap();
+            self.text += &(text() + "\n");
+        }
+        self.medium == Medium::Markdown
+    }
+
     /// Leaves one blank line, however often it is called.
     pub fn gap(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
@@ -47,20 +112,36 @@ impl Page {
     }
 
     pub fn title(&mut self, text: &str) {
-        self.styled(BOLD, text);
+        if !self.embed(|| html! { h3 { (printable(text)) } })
+            && !self.block(|| format!("### {}", for_markdown(text)))
+        {
+            self.in_style(BOLD, text);
+        }
     }
 
     pub fn rule(&mut self, text: &str) {
-        self.gap();
-        let lead = format!("━━ {text} ");
-        self.title(&format!(
-            "{lead}{}",
-            "━".repeat(self.width.saturating_sub(lead.chars().count()))
-        ));
-        self.gap();
+        if !self.embed(|| html! { h2 { (printable(text)) } })
+            && !self.block(|| format!("## {}", for_markdown(text)))
+        {
+            let lead = format!("━━ {text} ");
+            self.gap();
+            self.title(&format!(
+                "{lead}{}",
+                "━".repeat(self.width.saturating_sub(lead.chars().count()))
+            ));
+            self.gap();
+        }
     }
 
-    pub fn styled(&mut self, style: Style, text: &str) {
+    pub fn styled(&mut self, tone: Tone, text: &str) {
+        if !self.embed(|| html! { p.verdict.(tone.class()) { (printable(text)) } })
+            && !self.block(|| format!("**{}**", for_markdown(text)))
+        {
+            self.in_style(tone.style(), text);
+        }
+    }
+
+    fn in_style(&mut self, style: Style, text: &str) {
         for line in textwrap::wrap(&printable(text), self.width) {
             self.text += &format!("{style}{line}{style:#}\n");
         }
@@ -71,11 +152,27 @@ impl Page {
     }
 
     pub fn bullet(&mut self, text: &str) {
-        self.hanging("  • ", "    ", text);
+        if self.medium == Medium::Markdown {
+            if !self.text.lines().next_back().is_some_and(|line| line.starts_with("- ")) {
+                self.gap();
+            }
+            self.text += &format!("- {}\n", for_markdown(text));
+        } else if !self.embed(|| html! { p.bullet { (printable(text)) } }) {
+            self.hanging("  • ", "    ", text);
+        }
     }
 
-    /// Wraps text behind one prefix for the first line and another for the rest.
+    /// Wraps text behind one prefix for the first line and another for the rest. Elsewhere than in
+    /// a terminal, the first is a label.
     pub fn hanging(&mut self, first: &str, rest: &str, text: &str) {
+        let label = Some(first.trim()).filter(|label| !label.is_empty());
+        let bold = |label| format!("**{}** ", for_markdown(label));
+        if self.embed(
+            || html! { p { @if let Some(label) = label { b { (label) } " " } (printable(text)) } },
+        ) || self.block(|| label.map_or(String::new(), bold) + &for_markdown(text))
+        {
+            return;
+        }
         let options = textwrap::Options::new(self.width)
             .initial_indent(first)
             .subsequent_indent(rest)
@@ -85,30 +182,64 @@ impl Page {
         }
     }
 
-    /// A line that is not wrapped.
+    /// A line of a terminal page that is not wrapped.
     pub fn line(&mut self, text: &str) {
         self.text += printable(text).trim_end();
         self.text.push('\n');
     }
 
+    /// Text whose columns must stay as they are. `language` is for Markdown.
+    pub fn verbatim(&mut self, language: &str, write: impl FnOnce(&mut Self)) {
+        if self.medium == Medium::Terminal {
+            return write(self);
+        }
+        let mut inner = Self::new(self.width);
+        write(&mut inner);
+        let text = inner.plain();
+        let fence =
+            "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+        _ = self.embed(|| html! { pre { (text) } })
+            || self.block(|| format!("{fence}{language}\n{text}{fence}"));
+    }
+
     /// A line of fields for scripts, with tabs between them.
     pub fn record(&mut self, fields: &[&str]) {
-        let fields: Vec<String> =
-            fields.iter().map(|field| printable(field).replace('\n', "\\n")).collect();
-        self.text += &(fields.join("\t") + "\n");
+        if self.medium != Medium::Terminal {
+            return self.rule(&fields.join(": "));
+        }
+        self.text +=
+            &(fields.iter().map(|field| printable(field).replace('\n', "\\n")).join("\t") + "\n");
     }
 
     pub fn table(&mut self, header: &[String], rows: impl IntoIterator<Item = Vec<String>>) {
+        let clean = |row: &[String]| row.iter().map(|cell| printable(cell)).collect_vec();
+        let (header, rows) = (clean(header), rows.into_iter().map(|row| clean(&row)).collect_vec());
+        let piped = |row: &Vec<String>| {
+            format!("| {} |", row.iter().map(|cell| for_markdown(cell)).join(" | "))
+        };
+        let markup = || {
+            html! { .scrolls { table {
+                tr { @for cell in &header { th { (cell) } } }
+                @for row in &rows { tr { @for cell in row { td { (cell) } } } }
+            } } }
+        };
+        if self.embed(markup)
+            || self.block(|| {
+                [piped(&header), format!("|{}", "---|".repeat(header.len()))]
+                    .into_iter()
+                    .chain(rows.iter().map(piped))
+                    .join("\n")
+            })
+        {
+            return;
+        }
         let mut table = Table::new();
         table
             .load_style(presets::UTF8_FULL_CONDENSED)
             .force_no_tty()
             .set_content_arrangement(ContentArrangement::Dynamic)
             .set_width(self.width as u16);
-        table.set_header(header.iter().map(|cell| printable(cell)));
-        table.add_rows(
-            rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()),
-        );
+        table.set_header(header).add_rows(rows);
         table.lines().for_each(|line| self.line(&line));
     }
 }

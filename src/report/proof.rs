@@ -1,6 +1,7 @@
 //! An anomaly put into words, whether it comes from a run or from a history.
 
-use super::{Page, words};
+use super::picture::{self, Link, Node, Picture};
+use super::{Medium, Page, words};
 use crate::check::{Anomaly, EdgeKind};
 use crate::lab::{Finding, Run};
 
@@ -17,6 +18,8 @@ pub struct Proof {
 /// It points at the next arrow's start.
 pub struct Arrow {
     pub from: String,
+    /// The same in a word or two, for a picture.
+    pub name: String,
     pub kind: EdgeKind,
     pub label: String,
     pub sentence: String,
@@ -31,6 +34,7 @@ impl Proof {
             _ => {
                 let arrows = finding.edges.iter().map(|dependency| Arrow {
                     from: words::txn(run, dependency.edge.from),
+                    name: words::txn(run, dependency.edge.from),
                     kind: dependency.edge.kind,
                     label: words::edge_label(dependency),
                     sentence: words::edge(run, dependency),
@@ -62,7 +66,50 @@ impl Proof {
         self.write_body(page);
     }
 
+    /// `None` unless it is a cycle that is short enough to draw.
+    fn picture(&self) -> Option<Picture> {
+        let count = Some(self.arrows.len()).filter(|count| (1..=ARROWS_SHOWN).contains(count))?;
+        let (nodes, links) = self
+            .arrows
+            .iter()
+            .enumerate()
+            .map(|(at, arrow)| {
+                let detail = arrow.label.trim_start_matches(arrow.kind.name()).to_owned();
+                let link = Link {
+                    detail,
+                    sentence: arrow.sentence.clone(),
+                    closes_at: Some(0),
+                    ..Link::new(at, (at + 1) % count, arrow.kind)
+                };
+                (Node::new(at, arrow.name.clone()), link)
+            })
+            .unzip();
+        Some(Picture::new(nodes, links))
+    }
+
+    pub fn svg_file(&self) -> Option<String> {
+        self.picture().map(|picture| picture::file(picture.size(), &self.title, picture.shapes()))
+    }
+
     pub fn write_body(&self, page: &mut Page) {
+        self.picture().into_iter().for_each(|picture| _ = page.embed(|| picture.svg()));
+        self.write_words(page);
+    }
+
+    pub fn write_words(&self, page: &mut Page) {
+        if page.medium == Medium::Terminal {
+            self.draw_loop(page);
+        } else {
+            let (arrows, rest) = self.abridged();
+            let lines = arrows
+                .iter()
+                .map(|arrow| format!("{}, {}: {}", arrow.from, arrow.label, arrow.sentence));
+            lines.chain(rest).for_each(|line| page.bullet(&line));
+        }
+        self.remarks.iter().for_each(|remark| page.hanging("  ", "  ", remark));
+    }
+
+    fn draw_loop(&self, page: &mut Page) {
         let (arrows, rest) = self.abridged();
         for (at, Arrow { from, label, sentence, .. }) in arrows.iter().enumerate() {
             if at > 0 {
@@ -75,6 +122,5 @@ impl Proof {
         if !arrows.is_empty() {
             page.line("  └───┘");
         }
-        self.remarks.iter().for_each(|remark| page.hanging("  ", "  ", remark));
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::chart::{Chart, Panel};
 use super::history::{Checked, validity_json};
-use super::page::{BAD, GOOD, UNSURE};
+use super::page::Tone;
 use super::{Page, json, words};
 use crate::check::Validity;
 use crate::stress::Trial;
@@ -91,7 +91,7 @@ pub fn text(trials: &[Trial], page: &mut Page) {
             surveyed(trial).proof(gravest).write(page);
         }
         page.gap();
-        let style = [BAD, UNSURE, GOOD][trial.answer.validity as usize];
+        let style = [Tone::Bad, Tone::Unsure, Tone::Good][trial.answer.validity as usize];
         page.styled(style, &format!("Verdict: {} {}", trial.level.spoken(), verdict(trial)));
     }
 }

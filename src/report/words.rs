@@ -115,7 +115,7 @@ pub fn row_name(run: &Run, table: usize, values: &TextRow) -> String {
     format!("{}{}", table.name, tuple(&key))
 }
 
-fn row_ref(run: &Run, row: &RowRef) -> String {
+pub fn row_ref(run: &Run, row: &RowRef) -> String {
     row_name(run, row.table, &row.values)
 }
 

@@ -42,3 +42,7 @@ pub fn find(name: &str) -> Result<Entry> {
         .find(|entry| entry.name == wanted)
         .ok_or_else(|| Error::unknown("scenario", name, entries().map(|entry| entry.name)))
 }
+
+pub fn scenarios() -> Result<Vec<Arc<Scenario>>> {
+    entries().map(Entry::scenario).collect()
+}

@@ -6,6 +6,7 @@ mod labels;
 mod parse;
 mod spec;
 mod template;
+mod textbook;
 mod write;
 
 use std::io::Read;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use crate::engine::{Request, SessionId};
 use crate::error::{Error, Result, SourceFile};
+use crate::history::Schedule;
 use crate::sql::SqlError;
 use crate::sql::command::Command;
 use crate::sql::token::{self, Token};
@@ -39,6 +41,8 @@ pub struct Scenario {
     is_tagged: bool,
     /// Present for one permutation of a `.spec` file.
     pub fixture: Option<Arc<Fixture>>,
+    /// The textbook schedule that it was made from.
+    pub textbook: Option<Arc<Schedule>>,
 }
 
 /// What the opening comment says.
@@ -155,11 +159,18 @@ impl Script {
         }
     }
 
+    pub fn of_schedule(name: &str, path: &str, text: &str) -> Result<Self> {
+        let file = Arc::new(SourceFile { name: path.to_owned(), text: text.to_owned() });
+        textbook::scenario(name, &file).map(|scenario| Self::Scenario(Arc::new(scenario)))
+    }
+
     pub fn parse(name: &str, path: &str, text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let file = Arc::new(SourceFile { name: path.to_owned(), text });
         if path.to_ascii_lowercase().ends_with(".spec") || spec::looks_like_one(&file.text) {
             spec::parse(name, file).map(|spec| Self::Spec(Box::new(spec)))
+        } else if Schedule::looks_like_one(&file.text) {
+            Self::of_schedule(name, path, &file.text)
         } else {
             parse::scenario(name, file).map(|scenario| Self::Scenario(Arc::new(scenario)))
         }

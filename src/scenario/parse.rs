@@ -61,6 +61,7 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
         steps,
         is_tagged,
         fixture: None,
+        textbook: None,
     })
 }
 

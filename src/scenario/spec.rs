@@ -136,6 +136,7 @@ pub fn parse(name: &str, file: Arc<SourceFile>) -> Result<Spec> {
         sessions,
         steps,
         is_tagged: false,
+        textbook: None,
         fixture: Some(Arc::new(fixture)),
     };
     Ok(Spec { base, permutations })

@@ -19,6 +19,19 @@ impl Scenario {
         self.written_with(steps.iter().map(|at| (self.steps[*at].session, &*self.steps[*at].text)))
     }
 
+    /// The scenario with more text after this many steps, such as `bob: COMMIT`.
+    pub fn with_inserted(&self, place: usize, label: &str, sql: &str) -> Result<Arc<Self>> {
+        let all = self.rescheduled(&Vec::from_iter(0..self.steps.len()))?;
+        let mut text = all.file.text.clone();
+        let before = all.steps.get(place).and_then(|next| text[..next.span.start].rfind('\n'));
+        let semicolon = if sql.trim_end().ends_with(';') { "" } else { ";" };
+        text.insert_str(
+            before.map_or(text.len(), |at| at + 1),
+            &format!("{label}: {sql}{semicolon}\n"),
+        );
+        self.with_text(text)
+    }
+
     /// The same scenario in the spelling that has labels, so that statements can be added to it.
     pub fn with_labels(self: &Arc<Self>) -> Result<Arc<Self>> {
         if self.is_tagged {
@@ -34,6 +47,21 @@ impl Scenario {
     ) -> Result<Arc<Self>> {
         let title = if self.heading.title.is_empty() { &self.name } else { &self.heading.title };
         let mut text = format!("-- {}\n", title.split_whitespace().join(" "));
+        let lesson = Some(&self.heading.lesson)
+            .filter(|lesson| !lesson.is_empty())
+            .map(|lesson| format!("Lesson: {lesson}"));
+        for paragraph in
+            [&self.heading.story].into_iter().chain(&lesson).filter(|text| !text.is_empty())
+        {
+            text.extend(
+                textwrap::wrap(
+                    paragraph,
+                    textwrap::Options::new(96).word_splitter(textwrap::WordSplitter::NoHyphenation),
+                )
+                .iter()
+                .map(|line| format!("-- {line}\n")),
+            );
+        }
         text.extend(self.setup.iter().map(|statement| format!("{};\n", statement.sql.text)));
         text.extend(self.invariants.iter().map(|invariant| {
             format!("\n-- {}\ninvariant: {};\n", invariant.name, invariant.query.sql.text)

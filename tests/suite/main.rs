@@ -3,7 +3,9 @@
 //! A test that needs a database server or the outside corpus shows as ignored where that is
 //! absent. With `ISOLAB_REQUIRE_ALL` set, a missing server is a failure instead.
 
+mod browser;
 mod cases;
+mod classroom;
 mod corpus;
 mod differential;
 mod engines;
@@ -18,6 +20,7 @@ mod properties;
 mod register_oracle;
 mod registers;
 mod reports;
+mod schedules;
 mod scripts;
 mod stress;
 mod support;
@@ -27,7 +30,9 @@ fn main() {
     let mut suite = support::Suite::default();
     for register in [
         cases::register,
+        classroom::register,
         corpus::register,
+        schedules::register,
         differential::register,
         engines::register,
         explore::register,

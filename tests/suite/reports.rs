@@ -6,12 +6,13 @@ use crate::support::{Suite, each, isolab, items, project_file, with_input};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &[];
-        write_skew_shows_four_levels_side_by_side,
-        every_report_fits_80_columns,
-        deny_sets_the_exit_status,
-        diagrams_show_the_cycle_and_keep_values_text,
-        a_spec_gets_a_verdict_for_each_permutation,
-    );
+           write_skew_shows_four_levels_side_by_side,
+           every_report_fits_80_columns,
+           deny_sets_the_exit_status,
+           diagrams_show_the_cycle_and_keep_values_text,
+           a_spec_gets_a_verdict_for_each_permutation,
+    markup_in_a_scenario_stays_text, stepping_shows_versions_and_locks,
+       );
     crate::tests!(suite, &["postgres"]; write_skew_on_a_real_server);
     for engine in ["mvcc", "postgres"] {
         suite.add(
@@ -153,4 +154,26 @@ fn what_is_no_cycle_is_explained(engine: &str) {
     report("ok-create-or-find-savepoint", "serializable")
         .says(&["NOT SERIALIZABLE", "a read that SSI does not track"]);
     report("voucher-used-twice", "rc").says(&["cart_b then re-read only shop_voucher(1)"]);
+}
+
+fn markup_in_a_scenario_stays_text() {
+    for command in ["run", "matrix", "explore", "advise"] {
+        for format in ["html", "markdown", "svg"]
+            .into_iter()
+            .filter(|format| *format != "svg" || command == "run")
+        {
+            let page =
+                with_input(&[command, "-", "-l", "rr", "-f", format], crate::classroom::HOSTILE)
+                    .stdout;
+            // Markdown shows whatever is between fences as it is.
+            let prose: String = page.split("\n```").step_by(2).collect();
+            assert!(!page.is_empty() && !page.contains('\x1b'), "{command} {format}");
+            assert!(!prose.replace("\\<", "").contains("<img"), "{command} {format}: {page}");
+            assert!(format != "markdown" || !prose.contains("[link]("), "{command}: {page}");
+        }
+    }
+}
+
+fn stepping_shows_versions_and_locks() {
+    isolab(&["run", "lost-update", "-l", "rc", "--step"]).says(&["waits for"]);
 }

@@ -2,9 +2,12 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use libtest_mimic::Trial;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_isolab");
@@ -180,6 +183,43 @@ pub fn behaviour(run: &Value) -> Value {
         serde_json::json!([step["status"], step["blocked"], step["code"], rows, step["row_count"]])
     };
     serde_json::json!({"steps": items(&run["steps"]).iter().map(step).collect::<Value>(), "final": run["final"]})
+}
+
+/// Waits for something that should happen soon. The patience is for a busy machine.
+pub fn eventually(mut has_happened: impl FnMut() -> bool) -> bool {
+    let began = Instant::now();
+    while !has_happened() {
+        if began.elapsed() > Duration::from_secs(60) {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    true
+}
+
+/// A process that ends with the test.
+pub struct Background(pub Child);
+
+impl Background {
+    pub fn start(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap())
+    }
+
+    /// Presses Ctrl-C, and gives the exit status.
+    pub fn interrupt(&mut self) -> Option<i32> {
+        kill(Pid::from_raw(self.0.id() as i32), Signal::SIGINT).unwrap();
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+pub fn http() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into()
 }
 
 pub fn free_port() -> u16 {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::exec::{self, Halt};
+use super::inspect::Inspector;
 use super::journal::Journal;
 use super::schema::Schema;
 use super::session::Session;
@@ -12,8 +13,8 @@ use super::state::State;
 use super::waiting::Sleeping;
 use crate::digest::digest;
 use crate::engine::{
-    Answer, Clients, Engine, Event, Heard, Identity, Insight, Loaded, Manner, Reply, Request,
-    RowChange, SessionId, SessionSpec, Setup, SetupFailure, Storage, TextRow,
+    Answer, Clients, Engine, Event, Heard, Identity, Inside, Insight, Loaded, Manner, Reply,
+    Request, RowChange, SessionId, SessionSpec, Setup, SetupFailure, Storage, TextRow,
 };
 use crate::error::{Error, Result};
 use crate::sql::bind::{self, Migration};
@@ -357,6 +358,7 @@ impl Engine for Mvcc {
     }
 
     fn evaluate(&mut self, changes: &[RowChange], request: &Request) -> Result<Option<Reply>> {
+        crate::interrupt::check()?;
         let mut scratch = self.clone();
         scratch.only_session();
         if scratch.force(changes).is_err() {
@@ -393,6 +395,11 @@ impl Engine for Mvcc {
 
     fn peak_storage(&self) -> Option<Storage> {
         Some(self.peak)
+    }
+
+    fn inside(&self) -> Option<Inside> {
+        let setup = self.pristine.as_ref()?.1.commits;
+        Some(Inspector { state: &self.state, schema: &self.schema, setup }.inside())
     }
 
     fn fork(&self) -> Option<Box<dyn Engine + Send + Sync>> {

@@ -32,6 +32,7 @@
 mod adapter;
 mod exec;
 mod heap;
+mod inspect;
 mod journal;
 mod level;
 mod lock;

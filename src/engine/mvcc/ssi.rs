@@ -89,6 +89,20 @@ impl Ssi {
         self.txns.values().map(|tracked| tracked.sireads.len()).sum()
     }
 
+    pub fn sireads(&self) -> impl Iterator<Item = (TxnId, TableId, Extent)> {
+        self.txns.iter().flat_map(|(txn, tracked)| {
+            tracked.sireads.iter().map(|(table, extent)| (*txn, *table, *extent))
+        })
+    }
+
+    pub fn conflicts(&self) -> impl Iterator<Item = (TxnId, TxnId)> {
+        self.conflicts.iter().copied()
+    }
+
+    pub fn commit_of(&self, txn: TxnId) -> Option<CommitNumber> {
+        self.txns.get(&txn)?.commit
+    }
+
     pub fn tracks(&self, txn: TxnId) -> bool {
         self.txns.contains_key(&txn)
     }

@@ -201,6 +201,7 @@ impl Narrator<'_> {
         match &finding.witness {
             Witness::Cycle(cycle) => proof.arrows.extend(cycle.iter().map(|(edge, ops)| Arrow {
                 from: self.in_full(edge.from as TxnId),
+                name: self.name(edge.from as TxnId),
                 kind: edge.kind,
                 label: edge.kind.name().into(),
                 sentence: self.edge(*edge, *ops),

@@ -2,11 +2,13 @@
 //! and is not to scale.
 
 use itertools::Itertools;
+use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
 use super::sentences::Narrator;
 use crate::check::registers::points;
 use crate::history::Time;
+use crate::report::picture::session_class;
 use crate::report::{Page, printable, words};
 
 /// Places are counted in characters.
@@ -105,6 +107,26 @@ impl Intervals {
 
     pub fn margin(&self) -> usize {
         self.lanes.iter().map(|(name, _)| name.width()).max().unwrap_or(0) + 4
+    }
+
+    pub fn svg(&self) -> Markup {
+        const LETTER: usize = 9;
+        const LANE: usize = 44;
+        let x = |place: usize| (self.margin() + place) * LETTER;
+        let (width, height) = (x(self.width + 2), LANE * self.lanes.len() + 26);
+        html! { .scrolls { svg.intervals viewBox=(format!("0 0 {width} {height}")) width=(width) role="img" aria-label="Operations in time" font-size="14" {
+            @for (at, (name, bars)) in self.lanes.iter().enumerate() {
+                g.(session_class(at)) transform=(format!("translate(0 {})", LANE * at + 32)) {
+                    text.fill y="5" font-weight="600" { (printable(name)) }
+                    @for bar in bars {
+                        text.fill x=(x(bar.start)) y="-12" { (bar.label) }
+                        rect.stroke.fill x=(x(bar.start)) y="-6" width=(x(bar.end) - x(bar.start)) height="12" rx="3" fill-opacity="0.18" stroke-dasharray=[bar.is_open.then_some("4 3")] {}
+                        @if let Some(point) = bar.point { circle.fill cx=(x(point)) r="5" {} }
+                    }
+                }
+            }
+            @for (place, time) in &self.ticks { text.fate x=(x(*place)) y=(height - 6) text-anchor="middle" font-size="12" { (time) } }
+        } } }
     }
 
     pub fn write(&self, page: &mut Page) {

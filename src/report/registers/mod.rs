@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::history::validity_json;
+use super::proof::Proof;
 use super::{Page, words};
 use crate::check::Validity;
 use crate::check::registers::{self, Answer, Consistency, Doubt, Move, Refutation, Verdict};
@@ -77,7 +78,11 @@ impl Judged<'_> {
 
     fn table(self, page: &mut Page) {
         if let [(model, verdict)] = &self.answer.verdicts[..] {
-            return page.line(&format!("  {}: {}", model.name(), yes_or_no(verdict.validity())));
+            return page.hanging(
+                "  ",
+                "  ",
+                &format!("{}: {}", model.name(), yes_or_no(verdict.validity())),
+            );
         }
         let rows = self.answer.verdicts.iter().map(|(model, verdict)| {
             vec![model.name().into(), yes_or_no(verdict.validity()), model.promise().into()]
@@ -164,8 +169,12 @@ impl Judged<'_> {
         }
     }
 
-    pub fn refutation(self, refutation: &Refutation, page: &mut Page) {
-        let proof = self.narrator().proof(refutation);
+    pub fn proof(self, refutation: &Refutation) -> Proof {
+        self.narrator().proof(refutation)
+    }
+
+    fn refutation(self, refutation: &Refutation, page: &mut Page) {
+        let proof = self.proof(refutation);
         page.gap();
         page.title(&proof.title);
         self.draw(&refutation.operations, false, page);
@@ -183,7 +192,9 @@ impl Judged<'_> {
         else {
             return;
         };
-        drawing.write(page);
+        if !page.embed(|| drawing.svg()) {
+            page.verbatim("", |page| drawing.write(page));
+        }
         let cut = (count < ids.len())
             .then(|| format!("These are the first {count} of {} operations.", ids.len()));
         let notes = has_points.then(|| "Each takes effect at its ●.".to_owned());
@@ -198,15 +209,17 @@ impl Judged<'_> {
         page.gap();
         page.title(&format!("The search for a {} order", model.name()));
         let mut depth = 0;
-        for step in moves {
-            let indent = " ".repeat(2 + depth.min(24));
-            page.hanging(&indent, &format!("{indent}  "), &self.narrator().tell(step));
-            match step {
-                Move::Take(_) => depth += 1,
-                Move::Undo(_) => depth -= 1,
-                _ => {}
+        page.verbatim("", |page| {
+            for step in moves {
+                let indent = " ".repeat(2 + depth.min(24));
+                page.hanging(&indent, &format!("{indent}  "), &self.narrator().tell(step));
+                match step {
+                    Move::Take(_) => depth += 1,
+                    Move::Undo(_) => depth -= 1,
+                    _ => {}
+                }
             }
-        }
+        });
         page.hanging("  ", "  ", match found {
             Some(true) => "Every operation that got an answer has its place.",
             Some(false) => "Nothing is left to try, so there is no such order.",

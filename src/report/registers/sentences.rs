@@ -82,6 +82,7 @@ impl Narrator<'_> {
         };
         Arrow {
             from: self.cited(edge.from),
+            name: self.name(edge.from),
             kind: edge.kind,
             label: edge.kind.name().into(),
             sentence,

@@ -58,6 +58,10 @@ impl PredicateLocks {
         covering.map(|(txn, ..)| Holder { txn: *txn, command: 0 }).collect()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (TxnId, TableId)> {
+        self.0.iter().map(|(txn, table, _)| (*txn, *table))
+    }
+
     pub fn release(&mut self, txn: TxnId) {
         self.0.retain(|(holder, ..)| *holder != txn);
     }

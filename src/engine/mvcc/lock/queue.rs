@@ -65,6 +65,10 @@ pub struct LockQueues {
 }
 
 impl LockQueues {
+    pub fn granted(&self) -> &[Claim] {
+        &self.granted
+    }
+
     /// Grants the claim, or puts it in line and returns false.
     pub fn acquire(&mut self, claim: Claim) -> bool {
         let is_same = |held: &Claim| {

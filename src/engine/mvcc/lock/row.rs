@@ -30,6 +30,12 @@ impl RowLocks {
         self.0.get(&row).into_iter().flatten()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (RowId, TxnId, RowLock)> {
+        self.0.iter().flat_map(|(row, holders)| {
+            holders.iter().map(|(holder, mode)| (*row, holder.txn, *mode))
+        })
+    }
+
     pub fn strongest_held(&self, row: RowId, txn: TxnId) -> Option<RowLock> {
         self.on(row).filter(|(holder, _)| holder.txn == txn).map(|(_, mode)| *mode).max()
     }

@@ -2,14 +2,28 @@
 
 use itertools::Itertools;
 
-use crate::lab::{Replay, Run};
+use crate::lab::{Replay, Run, Verdict};
+use crate::report::page::Tone;
 use crate::report::proof::Proof;
 use crate::report::{Page, words};
 
 const ROWS_SHOWN: usize = 12;
 const LABEL_WIDTH: usize = 15;
 
-pub fn write(run: &Run, page: &mut Page) {
+pub fn tone(run: &Run) -> Tone {
+    match run.verdict() {
+        Verdict::Wrong => Tone::Bad,
+        Verdict::Undecided => Tone::Unsure,
+        Verdict::Clean(_) => Tone::Good,
+    }
+}
+
+/// The verdict in a few words.
+pub fn headline(run: &Run) -> String {
+    format!("{}{}", if tone(run) == Tone::Good { "clean, " } else { "" }, words::summary(run))
+}
+
+pub fn final_state(run: &Run, page: &mut Page) {
     page.title("Final state");
     for (table, rows) in run.tables.iter().zip(&run.ending.rows) {
         let more =
@@ -26,7 +40,9 @@ pub fn write(run: &Run, page: &mut Page) {
             ),
         );
     }
-    page.gap();
+}
+
+pub fn write(run: &Run, page: &mut Page) {
     let mut verdict = |label: &str, text: String| {
         page.hanging(&format!("{label:LABEL_WIDTH$}"), &" ".repeat(LABEL_WIDTH), &text)
     };
@@ -53,7 +69,9 @@ pub fn write(run: &Run, page: &mut Page) {
         (finding.name, finding.edges.iter().map(|dependency| dependency.edge).collect_vec())
     }) {
         page.gap();
-        Proof::of_run(run, finding).write(page);
+        let proof = Proof::of_run(run, finding);
+        page.title(&proof.title);
+        proof.write_words(page);
     }
     for remark in words::remarks(run) {
         page.gap();

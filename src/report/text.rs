@@ -1,12 +1,11 @@
-//! The report for the terminal.
-
-mod timeline;
-mod verdicts;
+//! The report of runs, in any medium.
 
 use itertools::Itertools;
 
-use super::page::{BAD, GOOD, UNSURE};
-use super::{Page, words};
+use super::page::Tone;
+use super::run::{inside, player, timeline, verdicts};
+use super::textbook::Theory;
+use super::{Medium, Page, diagram, words};
 use crate::engine::Identity;
 use crate::lab::{Run, Verdict};
 use crate::scenario::{Scenario, catalogue};
@@ -44,6 +43,21 @@ pub fn runs(runs: &[Run], page: &mut Page) {
     if first.scenario.fixture.is_some() {
         return permutations(runs, page);
     }
+    if let Some(schedule) = &first.scenario.textbook {
+        Theory::of(schedule).write(page);
+        page.rule("What each level does with it");
+    }
+    if !page.embed(|| player::of_runs(&runs.iter().collect_vec())) {
+        levels(runs, page);
+    }
+    if !first.scenario.heading.lesson.is_empty() {
+        page.gap();
+        page.paragraph(&format!("Lesson: {}", first.scenario.heading.lesson));
+    }
+}
+
+/// Levels with the same story are told once.
+fn levels(runs: &[Run], page: &mut Page) {
     if runs.len() > 1 {
         let header = ["level", "outcome", "invariants", "serializable"].map(String::from);
         page.table(
@@ -75,10 +89,6 @@ pub fn runs(runs: &[Run], page: &mut Page) {
                 .map(|(alike, _)| &alike.level.name),
         ));
         outcome(run, page);
-    }
-    if !first.scenario.heading.lesson.is_empty() {
-        page.gap();
-        page.paragraph(&format!("Lesson: {}", first.scenario.heading.lesson));
     }
 }
 
@@ -128,16 +138,55 @@ fn permutations(runs: &[Run], page: &mut Page) {
 
 /// One run: what happened, what it left, and the three verdicts.
 pub fn outcome(run: &Run, page: &mut Page) {
-    timeline::write(run, page);
+    if !page.embed(|| player::of_runs(&[run])) {
+        timeline::write(run, page);
+        conclusion(run, page);
+    }
+}
+
+fn conclusion(run: &Run, page: &mut Page) {
+    page.gap();
+    verdicts::final_state(run, page);
     page.gap();
     verdicts::write(run, page);
+    if page.medium == Medium::Markdown && !run.graph.findings.is_empty() {
+        page.verbatim("mermaid", |page| page.line(&diagram::mermaid(std::slice::from_ref(run))));
+    }
     page.gap();
-    match run.verdict() {
-        Verdict::Wrong => page.styled(BAD, &format!("Verdict: {}", words::summary(run))),
-        Verdict::Undecided => page.styled(
-            UNSURE,
-            "Verdict: undecided. Nothing was found wrong, but not everything could be checked.",
-        ),
-        Verdict::Clean(_) => page.styled(GOOD, &format!("Verdict: clean, {}", words::summary(run))),
+    let tone = verdicts::tone(run);
+    let doubt = if tone == Tone::Unsure {
+        ". Nothing was found wrong, but not everything could be checked."
+    } else {
+        ""
+    };
+    page.styled(tone, &format!("Verdict: {}{doubt}", verdicts::headline(run)));
+}
+
+/// What happens once this many steps are due, and what the engine then holds. One more than all
+/// steps gives the verdict.
+pub fn frame(run: &Run, frame: usize, page: &mut Page) {
+    let (scenario, now) = (&run.scenario, run.frames.get(frame - 1));
+    page.rule(&format!(
+        "{}: {}",
+        run.level.name,
+        now.map_or("the end".into(), |_| format!("step {frame} of {}", run.frames.len()))
+    ));
+    let entries =
+        timeline::entries(run).into_iter().filter(|entry| entry.frame == frame).collect_vec();
+    if let Some(step) = scenario.steps.get(frame - 1).filter(|_| entries.is_empty()) {
+        page.paragraph(&format!(
+            "{} is waiting, so this must wait too: {}",
+            scenario.session_name(step.session),
+            step.text
+        ));
+    }
+    for entry in entries {
+        page.title(&format!("{}: {}", scenario.sessions[entry.lane].name, entry.statement));
+        entry.results.iter().chain(&entry.why).for_each(|line| page.hanging("  ", "    ", line));
+    }
+    match now.map(|now| &now.inside) {
+        Some(Some(held)) => inside::write(run, held, page),
+        Some(None) => {}
+        None => conclusion(run, page),
     }
 }

@@ -1,0 +1,91 @@
+//! A run's dependency graph as a picture, with the frame at which each part of it appears.
+
+use itertools::Itertools;
+
+use super::timeline::Entry;
+use crate::lab::{Dependency, Fate, Moment, Run};
+use crate::report::picture::{Link, Node, Picture};
+use crate::report::words;
+
+/// The moment at which an op finished.
+fn moment_of(run: &Run, op: usize) -> Option<usize> {
+    run.trace.timeline.iter().position(|moment| matches!(moment, Moment::Finished(at) if *at == op))
+}
+
+pub fn picture(run: &Run, entries: &[Entry]) -> Picture {
+    let frame = |op: usize| moment_of(run, op).map_or(run.frames.len() + 1, |at| entries[at].frame);
+    let nodes = run.trace.transactions.iter().enumerate().map(|(txn, about)| Node {
+        session: about.session,
+        appears_at: run.trace.ops_of(txn).next().map_or(0, |(op, _)| frame(op)),
+        fate: Some((
+            if about.fate == Fate::Committed { "committed" } else { "rolled back" },
+            frame(about.ended),
+        )),
+        ..Node::new(txn, words::txn(run, txn))
+    });
+    Picture::new(nodes.collect(), links(run, entries))
+}
+
+/// Session and real-time order are shown only where a cycle needs them. After an abort by SSI,
+/// the cycle that the same steps make without SSI is shown as averted.
+pub fn links(run: &Run, entries: &[Entry]) -> Vec<Link> {
+    let cycles = [run].into_iter().chain(run.without_ssi.as_deref()).flat_map(|source| {
+        source.graph.findings.iter().flat_map(move |finding| {
+            let links = finding
+                .edges
+                .iter()
+                .filter_map(|edge| link(run, entries, source, edge))
+                .collect_vec();
+            let closes_at = links.iter().map(|link| link.appears_at).max();
+            links.into_iter().map(move |link| Link { closes_at, ..link })
+        })
+    });
+    let data = run.graph.dependencies.iter().filter(|dependency| dependency.change.is_some());
+    cycles
+        .chain(data.filter_map(|edge| link(run, entries, run, edge)))
+        .unique_by(|link| (link.from, link.to, link.kind))
+        .collect()
+}
+
+/// An edge of `source`, which is this run or its twin without SSI, placed in this run.
+fn link(run: &Run, entries: &[Entry], source: &Run, dependency: &Dependency) -> Option<Link> {
+    let is_averted = !std::ptr::eq(run, source);
+    let txn = |theirs| {
+        (0..run.trace.transactions.len())
+            .find(|ours| words::txn(run, *ours) == words::txn(source, theirs))
+    };
+    let moment = |op: usize| match is_averted {
+        true => entries.iter().rposition(|entry| entry.step == source.trace.ops[op].sent.step),
+        false => moment_of(run, op),
+    };
+    let moments = [moment(dependency.from_op)?, moment(dependency.to_op)?];
+    // A statement that waited is spelt out where its wait began.
+    let first = |at: usize| {
+        entries
+            .iter()
+            .position(|entry| entry.step.is_some() && entry.step == entries[at].step)
+            .unwrap_or(at)
+    };
+    let versions = dependency.change.iter().flat_map(|change| {
+        change.before.iter().chain(&change.after).map(|values| (change.table, values))
+    });
+    Some(Link {
+        detail: dependency
+            .change
+            .as_ref()
+            .map_or(String::new(), |change| words::changed_row(source, change)),
+        sentence: format!(
+            "{}{}",
+            if is_averted { "Without SSI: " } else { "" },
+            words::edge(source, dependency)
+        ),
+        appears_at: entries[moments[0]].frame.max(entries[moments[1]].frame),
+        is_averted,
+        moments: moments.map(first).into(),
+        rows: versions
+            .map(|(table, values)| words::row_name(source, table, values))
+            .dedup()
+            .collect(),
+        ..Link::new(txn(dependency.edge.from)?, txn(dependency.edge.to)?, dependency.edge.kind)
+    })
+}

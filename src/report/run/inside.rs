@@ -1,0 +1,168 @@
+//! The inside of the engine: version chains, who sees which, and locks.
+
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use crate::engine::{Inside, Lock, Owner, ReadExtent, RowVersion, Viewpoint};
+use crate::lab::Run;
+use crate::report::picture::session_class;
+use crate::report::{Page, printable, words};
+
+const LOCKS_NAMED: usize = 6;
+
+fn name(run: &Run, session: usize) -> &str {
+    &run.scenario.sessions[session].name
+}
+
+fn stamp(run: &Run, owner: Owner) -> String {
+    format!(
+        "{}, {}",
+        name(run, owner.session),
+        owner.commit.map_or("open".into(), |commit| format!("commit {commit}"))
+    )
+}
+
+fn values(version: &RowVersion) -> String {
+    format!(
+        "{}{}",
+        if version.continues { "└▸ " } else { "" },
+        version.row.values.iter().map(words::value).join(", ")
+    )
+}
+
+/// Each is about one transaction.
+fn facts(run: &Run, inside: &Inside) -> Vec<(usize, String)> {
+    let who = |owner: Owner| {
+        format!(
+            "{}{}",
+            name(run, owner.session),
+            if owner.commit.is_some() { " (committed)" } else { "" }
+        )
+    };
+    let table = |table: &usize| &run.tables[*table].name;
+    let lock = |lock: &Lock| match lock {
+        Lock::Row(row, mode) => format!("{} FOR {mode}", words::row_ref(run, row)),
+        Lock::Table(number, mode) => format!("{} in {mode} mode", table(number)),
+        Lock::Advisory(key) => format!("advisory lock {key}"),
+        Lock::Predicate(number) => format!("a predicate lock on {}", table(number)),
+        Lock::Siread(number, ReadExtent::Table) => format!("SIREAD on all of {}", table(number)),
+        Lock::Siread(number, ReadExtent::Page) => format!("SIREAD on a page of {}", table(number)),
+        Lock::Siread(number, ReadExtent::Index) => {
+            format!("SIREAD on an index of {}", table(number))
+        }
+        Lock::Siread(_, ReadExtent::Row(row)) => format!("SIREAD on {}", words::row_ref(run, row)),
+    };
+    let viewpoints = inside.viewpoints.iter().map(|(session, viewpoint)| {
+        let sight = match viewpoint {
+            Viewpoint::NotYet => "has no snapshot yet".into(),
+            Viewpoint::Snapshot(0) => "has a snapshot from before any commit".into(),
+            Viewpoint::Snapshot(commits) => format!("has a snapshot up to commit {commits}"),
+            Viewpoint::EachStatement => "takes a new snapshot for each statement".into(),
+            Viewpoint::Uncommitted => "reads even what is not committed".into(),
+            Viewpoint::Locked => "reads the newest commits, under locks".to_owned(),
+        };
+        (*session, format!("{} {sight}", name(run, *session)))
+    });
+    let owners = inside
+        .locks
+        .iter()
+        .map(|(owner, _)| *owner)
+        .sorted_by_key(|owner| (owner.session, owner.commit))
+        .dedup();
+    let held = owners.map(|owner| {
+        let all = inside
+            .locks
+            .iter()
+            .filter(|(holder, _)| *holder == owner)
+            .map(|(_, held)| lock(held))
+            .unique()
+            .collect_vec();
+        let more = (all.len() > LOCKS_NAMED).then(|| "more".to_owned());
+        (
+            owner.session,
+            format!(
+                "{} holds {}",
+                who(owner),
+                words::list(all.into_iter().take(LOCKS_NAMED).chain(more))
+            ),
+        )
+    });
+    let waits = inside.waits.iter().map(|(session, wait)| {
+        (*session, format!("{} waits for {}", name(run, *session), words::wait(run, wait)))
+    });
+    let flags = inside.conflicts.iter().map(|(reader, writer)| {
+        (reader.session, format!("rw flag: {} → {}", who(*reader), who(*writer)))
+    });
+    let doomed = inside.doomed.iter().map(|session| {
+        (
+            *session,
+            format!("{} is a dangerous structure's pivot, and must abort", name(run, *session)),
+        )
+    });
+    // What is most urgent comes first, where a small screen shows it.
+    doomed.chain(waits).chain(flags).chain(held).chain(viewpoints).collect()
+}
+
+fn omission(inside: &Inside) -> Option<String> {
+    (inside.omitted > 0)
+        .then(|| format!("{} not shown.", words::count(inside.omitted, "more version")))
+}
+
+fn heading(run: &Run, table: usize) -> String {
+    format!(
+        "{} ({})",
+        run.tables[table].name,
+        words::shorten(&run.tables[table].columns.join(", "), 60)
+    )
+}
+
+pub fn write(run: &Run, inside: &Inside, page: &mut Page) {
+    for versions in inside.versions.chunk_by(|a, b| a.row.table == b.row.table) {
+        let header = [
+            heading(run, versions[0].row.table),
+            "started by".into(),
+            "ended by".into(),
+            "seen by".into(),
+        ];
+        page.table(
+            &header,
+            versions.iter().map(|version| {
+                vec![
+                    values(version),
+                    version.started.map_or("setup".into(), |owner| stamp(run, owner)),
+                    version.ended.map_or(String::new(), |owner| stamp(run, owner)),
+                    version.seen_by.iter().map(|session| name(run, *session)).join(", "),
+                ]
+            }),
+        );
+    }
+    facts(run, inside)
+        .into_iter()
+        .map(|(_, fact)| fact)
+        .chain(omission(inside))
+        .for_each(|fact| page.bullet(&fact));
+}
+
+pub fn markup(run: &Run, inside: &Inside) -> Markup {
+    let stamped =
+        |owner: Owner| html! { span.(session_class(owner.session)) { (stamp(run, owner)) } };
+    html! {
+        table.versions {
+            @for versions in inside.versions.chunk_by(|a, b| a.row.table == b.row.table) {
+                tr { th title=(heading(run, versions[0].row.table)) { (printable(&run.tables[versions[0].row.table].name)) } th { "started" } th { "ended" } th { "seen by" } }
+                @for version in versions {
+                    tr.continues[version.continues] data-row=(words::row_ref(run, &version.row)) {
+                        td { code { (printable(&values(version))) } }
+                        td { @if let Some(owner) = version.started { (stamped(owner)) } @else { "setup" } }
+                        td { @if let Some(owner) = version.ended { (stamped(owner)) } }
+                        td { @for session in &version.seen_by { span.tag.(session_class(*session)) { (name(run, *session)) } " " } }
+                    }
+                }
+            }
+        }
+        ul.facts {
+            @for (session, fact) in facts(run, inside) { li.(session_class(session)) { (printable(&fact)) } }
+            @if let Some(note) = omission(inside) { li { (note) } }
+        }
+    }
+}
