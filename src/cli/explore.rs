@@ -154,7 +154,7 @@ impl Explore {
                 })?;
             }
             output::write_file(&file, &finding.scenario.file.text)?;
-            eprintln!("Replay it with: isolab run {} --level {level}", file.display());
+            super::say(&format!("Replay it with: isolab run {} --level {level}", file.display()));
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod check;
+mod clean;
 mod demands;
 mod explore;
 mod matrix;
@@ -13,7 +14,7 @@ mod stress;
 
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::check::Validity;
 use crate::engine::EngineChoice;
@@ -67,6 +68,20 @@ enum Command {
     /// Open the lab in a browser
     #[command(after_help = "Example: isolab serve --engine postgres")]
     Serve(serve::Arguments),
+    /// Remove the scratch databases that killed runs have left on a server
+    #[command(
+        after_help = "Example: isolab clean --engine postgres://ann@localhost/postgres --dry-run"
+    )]
+    Clean(clean::Arguments),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example: isolab completions fish > ~/.config/fish/completions/isolab.fish"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+        #[command(flatten)]
+        output: output::Output,
+    },
 }
 
 /// The exit status.
@@ -170,6 +185,12 @@ pub fn main() -> ExitCode {
         Command::Stress(arguments) => arguments.execute(),
         Command::Replicate(arguments) => arguments.execute(),
         Command::Serve(arguments) => arguments.execute(),
+        Command::Clean(arguments) => arguments.execute(),
+        Command::Completions { shell, output } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "isolab", &mut script);
+            output.write(&String::from_utf8_lossy(&script)).map(|()| Status::Fine)
+        }
     };
     let worker =
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map_err(Error::new);

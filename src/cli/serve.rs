@@ -1,5 +1,7 @@
 //! `isolab serve`.
 
+use std::io::Write;
+
 use clap::Args;
 use itertools::Itertools;
 
@@ -25,7 +27,10 @@ impl Arguments {
         let mut choices: Vec<EngineChoice> = named.map(str::parse).try_collect()?;
         choices.iter_mut().for_each(|choice| choice.scratch_schema = self.scratch_schema);
         crate::web::serve(self.port, choices, |address| {
-            println!("The classroom is at http://{address}/ (Ctrl-C stops it)")
+            _ = writeln!(
+                std::io::stdout(),
+                "The classroom is at http://{address}/ (Ctrl-C stops it)"
+            )
         })?;
         Ok(Status::Fine)
     }

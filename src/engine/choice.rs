@@ -5,9 +5,9 @@ use std::str::FromStr;
 use super::mvcc::Mvcc;
 use super::mysql::Mysql;
 use super::postgres::Postgres;
-use super::server::Live;
+use super::server::{self, Live, Server};
 use super::sqlite::Sqlite;
-use super::{Engine, Identity, Profile};
+use super::{Engine, Identity, Leftover, Profile};
 use crate::error::{Error, Result};
 
 /// Not `Debug`, because the URL may hold a password.
@@ -67,6 +67,18 @@ impl EngineChoice {
             "sqlite" => Ok(Box::new(Sqlite::start(self)?)),
             name if !self.settings.is_empty() => Err(Error::new(format!("{name} has no settings"))),
             _ => Ok(Box::new(Mvcc::new(self.identity(env!("CARGO_PKG_VERSION").to_owned())))),
+        }
+    }
+
+    /// Finds the scratch databases on the URL's server, and may remove those whose labs have died.
+    pub fn clean(&self, may_remove: bool) -> Result<Vec<Leftover>> {
+        match (self.profile.name.as_str(), &self.url) {
+            ("postgres", Some(url)) => server::block_on(Postgres::clean(url, may_remove)),
+            ("mysql" | "mariadb", Some(url)) => server::block_on(Mysql::clean(url, may_remove)),
+            _ => {
+                Err(Error::new("only a server that is reached by URL can have anything left on it")
+                    .help("give a postgres:// or mysql:// URL"))
+            }
         }
     }
 

@@ -19,6 +19,7 @@ pub use choice::EngineChoice;
 pub use inside::*;
 pub use profile::{Dialect, Level, Profile, Sight};
 pub use protocol::*;
+pub use server::scratch::{Fate, Leftover};
 pub use swarm::{Clients, Heard, Storage};
 
 use crate::error::{Error, Result};

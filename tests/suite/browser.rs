@@ -97,11 +97,10 @@ impl Browser {
 
     #[track_caller]
     fn find(&self, selector: &str) -> Value {
-        assert!(
-            eventually(|| !self.texts(selector).is_empty()),
-            "no {selector} in {:?}",
-            self.texts("body")
-        );
+        let is_there = || {
+            self.evaluate(&format!("document.querySelector({}) !== null", json!(selector))) == true
+        };
+        assert!(eventually(is_there), "no {selector} in {:?}", self.texts("body"));
         self.send("element", json!({"using": "css selector", "value": selector}))
     }
 

@@ -71,11 +71,13 @@ fn write_skew_steps_to_its_cycle_beside_ssi() {
     page.shows("h1", &["Lost update"]);
     page.click("#catalogue [value=write-skew]");
     page.shows("h1", &["Write skew"]);
-    (0..8).for_each(|_| page.press(&[RIGHT]));
+    (0..7).for_each(|_| page.press(&[RIGHT]));
     page.shows(".edge.closed", &[]);
-    page.shows(".inside", &["(bob, f)"]);
+    page.shows(
+        ".versions tr[data-row]",
+        &["alice, t setup alice, open bob", "alice, f alice, open alice", "bob, t setup alice bob"],
+    );
     page.click("[data-go=next]");
-    page.press(&[RIGHT]);
     page.shows(".edge.closed", &["rw", "rw"]);
     page.shows("figcaption", &["The cycle closes: write skew (G2-item)"]);
 
@@ -109,13 +111,13 @@ fn a_schedule_is_changed_by_hand_and_kept_in_the_address() {
     page.shows(".badge", &["wrong"]);
     // Bob's read goes past Alice's commit, and takes his later steps along.
     page.drag(&chip(4), &chip(9));
-    page.shows(".badge.good", &["serializable"]);
+    page.shows(".badge.good", &["clean"]);
     let bookmark = page.evaluate("location.href");
     page.press(&[SHIFT, LEFT]);
     page.shows(".badge", &["wrong"]);
 
     page.go(bookmark.as_str().unwrap());
-    page.shows(".badge.good", &["serializable"]);
+    page.shows(".badge.good", &["clean"]);
     page.fill("#next [name=session]", "carol");
     page.fill("#next [name=sql]", &format!("SELECT name FROM doctors WHERE on_call{ENTER}"));
     page.shows(".moment.now .result", &["bob"]);
@@ -133,7 +135,7 @@ fn broken_sql_is_shown_at_its_line() {
     page.click("#edit");
     page.fill("#sql", "CREATE TABLE t (n int);\na: BEGIN;\nSELECT m FROM t;\nCOMMIT;");
     page.click("#editor button");
-    page.shows("#error", &["scenario:3:8"]);
+    page.shows("#error", &["scenario:3:1"]);
     assert_eq!(
         page.evaluate("sql.value.slice(sql.selectionStart, sql.selectionEnd)"),
         "SELECT m FROM t;"
@@ -149,13 +151,13 @@ fn broken_sql_is_shown_at_its_line() {
 fn explore_and_advise_load_what_they_find() {
     let server = Server::start(&[]);
     let page = server.visit("#sql=r1(x)+w1(x)+c1+r2(x)+w2(x)+c2&level=rc&step=end");
-    page.shows(".badge.good", &["serializable"]);
+    page.shows(".badge.good", &["clean"]);
     page.click("#explore");
     page.shows("figcaption", &["lost update"]);
     page.click("#advise");
     page.shows("#findings h3", &["What holds in every order"]);
     page.click("#findings .load");
-    page.shows(".badge.good", &[""]);
+    page.shows(".badge.good", &["clean"]);
 }
 
 fn a_link_reaches_a_real_engine_only_after_a_click() {
@@ -242,7 +244,7 @@ fn a_request_is_held_to_what_is_offered() {
             json!({"source": skew, "seats": [format!("{}:rc", server.address.replace("http", "postgres"))]}),
             "offers only mvcc",
         ),
-        (json!({"source": {"scenario": file}}), "catalogue"),
+        (json!({"source": {"scenario": file}}), "unknown scenario"),
         (json!({"source": skew, "seats": vec!["ssi"; 7]}), "at most 6 columns"),
         (json!({"source": skew, "edit": {"reorder": [0, 0, 99]}}), "each step once"),
         (json!({"source": {"sql": "a: SELECT 1;".repeat(201)}}), "at most 200 steps"),

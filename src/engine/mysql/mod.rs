@@ -10,7 +10,8 @@ use itertools::Itertools;
 use sqlx::mysql::MySqlConnectOptions;
 
 use super::server::process::interruptible;
-use super::server::{Connection as _, ConnectionId, Server, scratch_name};
+use super::server::scratch::{Fate, Leftover, ScratchName};
+use super::server::{Connection as _, ConnectionId, Server};
 use super::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
 use super::{
     Dialect, EngineChoice, Identity, Loaded, Profile, Reply, Request, RowChange, SessionSpec,
@@ -29,9 +30,8 @@ const BLIND_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Mysql {
     options: MySqlConnectOptions,
     database: String,
-    /// Watches the sessions and does the lab's own work.
+    /// Watches the sessions, does the lab's own work, and holds the scratch database's lease.
     monitor: Connection,
-
     probe: Probe,
     last_start: Instant,
     /// The `SET` that each session gets.
@@ -44,13 +44,22 @@ fn quote_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+fn parse_url(url: &str) -> Result<MySqlConnectOptions> {
+    url.parse().map_err(|_| {
+        Error::new("cannot read the URL")
+            .help("write mysql://user:password@host:port, with special characters percent-encoded")
+    })
+}
+
 impl Server for Mysql {
     type Connection = Connection;
 
     async fn start(choice: &EngineChoice) -> Result<(Self, Identity)> {
         let (throwaway, options) = match &choice.url {
-            Some(url) => (None, url.parse().map_err(|_| Error::new("cannot read the URL").help("write mysql://user:password@host:port, with special characters percent-encoded"))?),
-            None => throwaway::start(choice.profile.name == "mariadb").await.map(|(server, options)| (Some(server), options))?,
+            Some(url) => (None, parse_url(url)?),
+            None => throwaway::start(choice.profile.name == "mariadb")
+                .await
+                .map(|(server, options)| (Some(server), options))?,
         };
         // Left alone, the driver would change what `||` means.
         let options = options
@@ -73,7 +82,9 @@ impl Server for Mysql {
                 choice.profile.title, refusal.error
             )));
         }
-        let (probe, database) = (Probe::choose(&mut monitor).await?, scratch_name());
+        let (probe, database) =
+            (Probe::choose(&mut monitor).await?, ScratchName::random().to_string());
+        monitor.rows(&format!("DO get_lock('{database}', 0)")).await?;
         if let Err(refusal) = monitor.attempt(&format!("CREATE DATABASE {database}")).await? {
             return Err(Error::new(format!("cannot create a scratch database: {}", refusal.error))
                 .help("the user needs: GRANT ALL ON `isolab\\_scratch\\_%`.* TO ..."));
@@ -84,7 +95,6 @@ impl Server for Mysql {
                 options,
                 database,
                 monitor,
-
                 probe,
                 last_start: Instant::now(),
                 settings,
@@ -114,6 +124,24 @@ impl Server for Mysql {
         removed.await.map(drop).map_err(|error| {
             Error::new(format!("{} is left on the server: {}", self.database, error.message()))
         })
+    }
+
+    async fn clean(url: &str, may_remove: bool) -> Result<Vec<Leftover>> {
+        let (mut admin, mut found) = (Connection::open(&parse_url(url)?).await?, Vec::new());
+        admin.rows("SET SESSION lock_wait_timeout = 5").await?;
+        for row in admin.rows(include_str!("../../../sql/mysql/leftovers.sql")).await? {
+            let [Some(name), Some(is_in_use)] = &row[..] else { continue };
+            let Some(name) = ScratchName::recognise(name) else { continue };
+            let sql = format!("DROP DATABASE IF EXISTS {name}");
+            let remove = async {
+                Ok(admin.attempt(&sql).await?.err().map(|refusal| refusal.error.to_string()))
+            };
+            found.push(Leftover {
+                name,
+                fate: Fate::decide(is_in_use != "0", may_remove, remove).await?,
+            });
+        }
+        Ok(found)
     }
 
     async fn wipe(&mut self, _: &Setup) -> Result<()> {

@@ -107,6 +107,10 @@ impl Connection {
     }
 
     /// Runs SQL of the lab's own, which is not expected to fail.
+    pub fn is_closed(&self) -> bool {
+        self.client.is_closed()
+    }
+
     pub async fn rows(&self, sql: &str) -> Result<Vec<TextRow>> {
         Ok(self.answer(sql).await.map_err(|error| lost(&error))?.rows)
     }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::server::process::interruptible;
+use super::server::scratch::Leftover;
 use super::server::{Connection as _, ConnectionId, Server};
 use super::{
     Dialect, Draw, EngineChoice, Identity, Loaded, Manner, Reply, Request, Resource, RowChange,
@@ -34,6 +35,8 @@ pub struct Postgres {
     admin: Address,
     address: Address,
     scratch: Scratch,
+    /// Tells `isolab clean` that the scratch database is in use.
+    lease: Connection,
     /// Watches the sessions and does the lab's own work.
     monitor: Connection,
     /// Every connection ever opened for a session, and those now free.
@@ -90,6 +93,7 @@ impl Server for Postgres {
             admin,
             address,
             scratch,
+            lease: first,
             monitor,
             opened: Vec::new(),
             pool: Vec::new(),
@@ -112,6 +116,10 @@ impl Server for Postgres {
             admin.attempt(&format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid IN ({pids}) AND usename = user")).await?.ok();
         }
         self.scratch.remove(&self.admin).await
+    }
+
+    async fn clean(url: &str, may_remove: bool) -> Result<Vec<Leftover>> {
+        Scratch::clean(&Connection::open(&Address::from_url(url)?).await?, may_remove).await
     }
 
     async fn wipe(&mut self, setup: &Setup) -> Result<()> {
@@ -158,6 +166,9 @@ impl Server for Postgres {
     }
 
     async fn open(&mut self, session: &SessionSpec<'_>) -> Result<Connection> {
+        if self.lease.is_closed() {
+            self.lease = self.scratch.renew_lease(&self.admin).await?;
+        }
         let fits = |idle: &Connection| {
             idle.on_replica == session.on_replica
                 && (idle.name == session.name || !self.sessions_last())

@@ -2,7 +2,7 @@
 
 use super::address::Address;
 use super::connection::Connection;
-use crate::engine::server::scratch_name;
+use crate::engine::server::scratch::{Fate, Leftover, ScratchName};
 use crate::error::{Error, Result};
 use crate::sql::token::{self, Kind, Token};
 use crate::sql::{SqlError, SqlResult, SqlState};
@@ -10,21 +10,22 @@ use crate::sql::{SqlError, SqlResult, SqlState};
 pub enum Scratch {
     /// The whole server is ours.
     Cluster,
-    Database(String),
+    Database(ScratchName),
     Schema {
-        name: String,
+        name: ScratchName,
         others: Vec<String>,
     },
 }
 
 impl Scratch {
-    /// Makes it, and points `address` at it.
+    /// Makes it, and points `address` at it. `admin` holds the lease from then on.
     pub async fn create(
         admin: &Connection,
         address: &mut Address,
         only_schema: bool,
     ) -> Result<Self> {
-        let name = scratch_name();
+        let name = ScratchName::random();
+        take_lease(admin, &name).await?;
         let (what, sql) = if only_schema {
             ("schema", format!("CREATE SCHEMA {name}"))
         } else {
@@ -48,26 +49,65 @@ impl Scratch {
                 others: others.into_iter().flatten().flatten().collect(),
             });
         }
-        address.config.dbname(&name);
+        address.config.dbname(name.as_str());
         Ok(Self::Database(name))
     }
 
+    /// Its name, and the statement that drops it.
+    fn removal(&self) -> Option<(&ScratchName, String)> {
+        match self {
+            Self::Cluster => None,
+            Self::Database(name) => {
+                Some((name, format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")))
+            }
+            Self::Schema { name, .. } => {
+                Some((name, format!("DROP SCHEMA IF EXISTS {name} CASCADE")))
+            }
+        }
+    }
+
+    /// After the server has restarted, the lease needs a new holder.
+    pub async fn renew_lease(&self, admin: &Address) -> Result<Connection> {
+        let holder = Connection::open(admin).await?;
+        if let Some((name, _)) = self.removal() {
+            take_lease(&holder, name).await?;
+        }
+        Ok(holder)
+    }
+
     pub async fn remove(&self, admin: &Address) -> Result<()> {
-        let (name, sql) = match self {
-            Self::Cluster => return Ok(()),
-            Self::Database(name) => (name, format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")),
-            Self::Schema { name, .. } => (name, format!("DROP SCHEMA IF EXISTS {name} CASCADE")),
-        };
+        let Some((name, sql)) = self.removal() else { return Ok(()) };
         let removed = async { Connection::open(admin).await?.rows(&sql).await };
         removed.await.map(drop).map_err(|error| {
             Error::new(format!("{name} is left on the server: {}", error.message()))
         })
     }
 
+    pub async fn clean(admin: &Connection, may_remove: bool) -> Result<Vec<Leftover>> {
+        admin.rows("SET lock_timeout = '5s'").await?;
+        let mut found = Vec::new();
+        for row in admin.rows(include_str!("../../../sql/postgres/leftovers.sql")).await? {
+            let [Some(kind), Some(name), Some(is_in_use)] = &row[..] else { continue };
+            let scratch = ScratchName::recognise(name).map(|name| match kind.as_str() {
+                "database" => Self::Database(name),
+                _ => Self::Schema { name, others: Vec::new() },
+            });
+            let Some((name, sql)) = scratch.as_ref().and_then(Self::removal) else { continue };
+            let remove = async {
+                Ok(admin.attempt(&sql).await?.err().map(|refusal| refusal.message().to_owned()))
+            };
+            found.push(Leftover {
+                name: name.clone(),
+                fate: Fate::decide(is_in_use == "t", may_remove, remove).await?,
+            });
+        }
+        Ok(found)
+    }
+
     /// Where the scenario's unqualified names go.
     pub fn schema(&self) -> &str {
         match self {
-            Self::Schema { name, .. } => name,
+            Self::Schema { name, .. } => name.as_str(),
             _ => "public",
         }
     }
@@ -92,6 +132,11 @@ impl Scratch {
             None => Ok(()),
         }
     }
+}
+
+/// Every role can see every connection's application name.
+async fn take_lease(holder: &Connection, name: &ScratchName) -> Result<()> {
+    holder.rows(&format!("SET application_name = '{name}'")).await.map(drop)
 }
 
 /// Looks inside strings too, where function bodies and sequence names hide.

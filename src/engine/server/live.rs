@@ -1,5 +1,6 @@
 //! Driving a server in lock-step. A statement counts as waiting only when the server says so.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Runtime;
@@ -63,10 +64,7 @@ struct Slot<C> {
 
 impl<S: Server> Live<S> {
     pub fn start(choice: &EngineChoice) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map_err(Error::new)?;
+        let runtime = super::runtime()?;
         let tasks = LocalSet::new();
         // Not interruptible: a scratch database that is half made could not be dropped.
         let (server, identity) = tasks.block_on(&runtime, S::start(choice))?;
@@ -92,13 +90,15 @@ impl<S: Server> Live<S> {
 impl<S: Server> Drop for Live<S> {
     fn drop(&mut self) {
         let stopping = async { timeout(TIMEOUT_PATIENCE, self.driver.server.stop()).await };
-        match self.tasks.block_on(&self.runtime, stopping) {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) => eprintln!("warning: {}", error.message()),
-            Err(_) => eprintln!(
-                "warning: the server did not answer, so its isolab_scratch database is still there"
-            ),
-        }
+        let trouble = match self.tasks.block_on(&self.runtime, stopping) {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => error.message().to_owned(),
+            Err(_) => "the server did not answer, so the scratch database is still there".into(),
+        };
+        _ = writeln!(
+            std::io::stderr(),
+            "warning: {trouble}\n`isolab clean --engine URL` removes it later"
+        );
     }
 }
 

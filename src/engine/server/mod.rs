@@ -1,8 +1,10 @@
 //! What the adapters for database servers have in common.
 
+mod janitor;
 mod live;
 mod order;
 pub mod process;
+pub mod scratch;
 mod swarm;
 
 use std::time::Duration;
@@ -14,6 +16,7 @@ use super::{
 use crate::error::{Error, Result};
 use crate::sql::SqlResult;
 pub use live::Live;
+use scratch::Leftover;
 
 /// The server's own number for a connection.
 pub type ConnectionId = usize;
@@ -27,6 +30,9 @@ pub trait Server: Sized {
 
     /// Removes the scratch database.
     async fn stop(&mut self) -> Result<()>;
+
+    /// Finds the scratch databases on a server, and may remove those whose labs have died.
+    async fn clean(url: &str, may_remove: bool) -> Result<Vec<Leftover>>;
 
     async fn wipe(&mut self, setup: &Setup) -> Result<()>;
 
@@ -88,9 +94,13 @@ pub trait Connection {
 
 pub type Notices = std::rc::Rc<std::cell::RefCell<Vec<String>>>;
 
-/// A name that no other run will choose, and that tells what made it.
-pub fn scratch_name() -> String {
-    format!("isolab_scratch_{}_{:08x}", std::process::id(), fastrand::u32(..))
+/// Runs work that needs no [`Live`] server, such as cleaning up.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::task::LocalSet::new().block_on(&runtime()?, work)
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::new)
 }
 
 /// An error with each of its causes, since drivers keep the useful part there.

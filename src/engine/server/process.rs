@@ -11,6 +11,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, User};
 use tempfile::TempDir;
 
+use super::janitor::Janitor;
 use crate::error::{Error, Result};
 use crate::interrupt;
 
@@ -48,6 +49,7 @@ pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T
 pub struct Folder {
     directory: TempDir,
     owner: Option<User>,
+    _janitor: Janitor,
 }
 
 impl Folder {
@@ -74,12 +76,14 @@ impl Folder {
                 owner.as_ref().map(|user| user.uid.as_raw()),
                 owner.as_ref().map(|user| user.gid.as_raw()),
             )?;
-            std::io::Result::Ok(directory)
+            // The pause lets a server in it end first.
+            let janitor = Janitor::hire(r#"sleep 2; rm -rf -- "$1""#, directory.path())?;
+            std::io::Result::Ok((directory, janitor))
         };
-        let directory = make().map_err(|error| {
+        let (directory, _janitor) = make().map_err(|error| {
             Error::new(format!("cannot make a folder in {}: {error}", parent.display()))
         })?;
-        Ok(Self { directory, owner })
+        Ok(Self { directory, owner, _janitor })
     }
 
     pub fn path(&self) -> &Path {
@@ -100,7 +104,8 @@ impl Folder {
         }) {
             command.env_remove(variable);
         }
-        let child = File::create(&log_path)
+        let chore = format!(r#"kill -{} "-$1""#, stop_with as i32);
+        let (_janitor, child) = File::create(&log_path)
             .and_then(|log| {
                 command
                     .current_dir(self.path())
@@ -110,8 +115,9 @@ impl Folder {
                     .stderr(log)
                     .spawn()
             })
+            .and_then(|child| Ok((Janitor::hire(&chore, child.id().to_string())?, child)))
             .map_err(|error| Error::new(format!("cannot run {name}: {error}")))?;
-        Ok(Process { child, name, log_path, stop_with })
+        Ok(Process { child, name, log_path, stop_with, _janitor })
     }
 
     /// Runs a program to its end.
@@ -133,6 +139,7 @@ pub struct Process {
     name: String,
     log_path: PathBuf,
     stop_with: Signal,
+    _janitor: Janitor,
 }
 
 impl Process {

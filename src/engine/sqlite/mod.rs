@@ -9,8 +9,8 @@ mod swarm;
 use itertools::Itertools;
 use rusqlite::TransactionState;
 use rusqlite::config::DbConfig;
-use tempfile::TempDir;
 
+use super::server::process::Folder;
 use super::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
 use super::{
     Clients, Engine, EngineChoice, Event, Identity, Loaded, Reply, Request, Resource, RowChange,
@@ -32,18 +32,11 @@ pub struct Sqlite {
     /// Statements that have yet to finish, in the order in which they were started.
     pending: Vec<(SessionId, Request)>,
     tables: Vec<StagedTable>,
-    folder: TempDir,
+    folder: Folder,
 }
 
 fn broken(error: impl std::fmt::Display) -> Error {
     Error::new(format!("SQLite failed: {error}"))
-}
-
-fn new_folder() -> Result<TempDir> {
-    tempfile::Builder::new()
-        .prefix("isolab-")
-        .tempdir()
-        .map_err(|error| Error::new(format!("cannot make a folder for SQLite: {error}")))
 }
 
 impl Sqlite {
@@ -80,7 +73,7 @@ impl Sqlite {
             sessions: Vec::new(),
             pending: Vec::new(),
             tables: Vec::new(),
-            folder: new_folder()?,
+            folder: Folder::new(&[])?,
         })
     }
 
@@ -150,7 +143,7 @@ impl Engine for Sqlite {
 
     fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>> {
         self.close_sessions()?;
-        self.folder = new_folder()?;
+        self.folder = Folder::new(&[])?;
         self.shares_cache =
             self.always_shares_cache || setup.isolation == Some(Isolation::ReadUncommitted);
         let connection = self.connect()?;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::timeline::Entry;
 use crate::lab::{Dependency, Fate, Moment, Run};
 use crate::report::picture::{Link, Node, Picture};
-use crate::report::words;
+use crate::report::{printable, words};
 
 /// The moment at which an op finished.
 fn moment_of(run: &Run, op: usize) -> Option<usize> {
@@ -83,7 +83,7 @@ fn link(run: &Run, entries: &[Entry], source: &Run, dependency: &Dependency) -> 
         is_averted,
         moments: moments.map(first).into(),
         rows: versions
-            .map(|(table, values)| words::row_name(source, table, values))
+            .map(|(table, values)| printable(&words::row_name(source, table, values)))
             .dedup()
             .collect(),
         ..Link::new(txn(dependency.edge.from)?, txn(dependency.edge.to)?, dependency.edge.kind)

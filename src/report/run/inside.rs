@@ -149,9 +149,9 @@ pub fn markup(run: &Run, inside: &Inside) -> Markup {
     html! {
         table.versions {
             @for versions in inside.versions.chunk_by(|a, b| a.row.table == b.row.table) {
-                tr { th title=(heading(run, versions[0].row.table)) { (printable(&run.tables[versions[0].row.table].name)) } th { "started" } th { "ended" } th { "seen by" } }
+                tr { th title=(printable(&heading(run, versions[0].row.table))) { (printable(&run.tables[versions[0].row.table].name)) } th { "started" } th { "ended" } th { "seen by" } }
                 @for version in versions {
-                    tr.continues[version.continues] data-row=(words::row_ref(run, &version.row)) {
+                    tr.continues[version.continues] data-row=(printable(&words::row_ref(run, &version.row))) {
                         td { code { (printable(&values(version))) } }
                         td { @if let Some(owner) = version.started { (stamped(owner)) } @else { "setup" } }
                         td { @if let Some(owner) = version.ended { (stamped(owner)) } }

@@ -75,14 +75,14 @@ pub fn column(header: Markup, run: &Run) -> Markup {
 fn lanes(run: &Run, entries: &[Entry]) -> Markup {
     let names = timeline::lane_names(&run.scenario);
     html! {
-        .lanes style=(format!("--lanes: {}", names.len())) tabindex="0" {
+        .lanes.overlap[names.len() > 2] style=(format!("--lanes: {}", names.len())) tabindex="0" {
             .names { @for (lane, name) in names.iter().enumerate() { b.(session_class(lane)) { (printable(name)) } } }
             @for (at, entry) in entries.iter().enumerate() {
                 // In guess-first mode, the statement of the step itself shows before its result.
                 @let asks = entry.step == Some(entry.frame - 1) && !entries[..at].iter().any(|earlier| earlier.step == entry.step);
                 .moment.asks[asks] data-from=(entry.frame) data-moment=(at) {
                     span.number { (printable(&timeline::step_label(&run.scenario, entry.step))) }
-                    .card.(session_class(entry.lane)).(entry.tone.map_or("skipped", |tone| tone.class())) style=(format!("grid-column: {}", entry.lane + 2)) {
+                    .card.(session_class(entry.lane)).(entry.tone.map_or("skipped", |tone| tone.class())) style=(format!("grid-column-start: {}", entry.lane + 2)) {
                         code { (printable(&entry.statement)) } " "
                         @for line in &entry.results { span.result { (printable(line)) } " " }
                     }
@@ -109,7 +109,7 @@ fn caption(run: &Run, entries: &[Entry]) -> Markup {
             @if is_averted {
                 span data-from=(frame) { "A cycle would close if all committed. SSI will not let them." }
             } @else {
-                span.bad data-from=(frame) { b { @if finding.edges.len() > 1 { "The cycle closes: " } (finding.name) } " (" (finding.anomaly) ")" }
+                span.bad data-from=(frame) { b { @if finding.edges.len() > 1 { "The cycle closes: " } (finding.name) } " " span.whole { "(" (finding.anomaly) ")" } }
             }
         }
     } }
@@ -136,7 +136,7 @@ fn storage(run: &Run) -> Markup {
                 @for (number, (table, rows)) in run.tables.iter().zip(&run.ending.rows).enumerate() {
                     tr { th { (printable(&table.name)) ", at the end" } }
                     @for row in rows.iter().take(FINAL_ROWS) {
-                        tr data-row=(words::row_name(run, number, row)) { td { code { (printable(&words::tuple(row))) } } }
+                        tr data-row=(printable(&words::row_name(run, number, row))) { td { code { (printable(&words::tuple(row))) } } }
                     }
                     @if rows.len() > FINAL_ROWS { tr { td { "and " (rows.len() - FINAL_ROWS) " more" } } }
                 }

@@ -94,7 +94,7 @@ fn panel(run: &Run) -> (Point, Markup) {
             wrapped(&link.sentence, (side / 7.0) as usize).into_iter().chain([String::new()])
         })
         .collect_vec();
-    let notes_top = 100.0 + graph.size().1;
+    let notes_top = 116.0 + graph.size().1;
     let title =
         if scenario.heading.title.is_empty() { &scenario.name } else { &scenario.heading.title };
     let markup = html! {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::lab::{Replay, Run, Verdict};
+use crate::lab::{Prevention, Replay, Run, Verdict};
 use crate::report::page::Tone;
 use crate::report::proof::Proof;
 use crate::report::{Page, words};
@@ -20,7 +20,11 @@ pub fn tone(run: &Run) -> Tone {
 
 /// The verdict in a few words.
 pub fn headline(run: &Run) -> String {
-    format!("{}{}", if tone(run) == Tone::Good { "clean, " } else { "" }, words::summary(run))
+    match run.verdict() {
+        Verdict::Clean(Prevention::Snapshot) => "clean".into(),
+        Verdict::Clean(_) => format!("clean, {}", words::summary(run)),
+        _ => words::summary(run),
+    }
 }
 
 pub fn final_state(run: &Run, page: &mut Page) {
