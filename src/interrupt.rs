@@ -2,6 +2,7 @@
 //! servers, folders and scratch databases are removed by the ordinary destructors.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 
@@ -15,7 +16,12 @@ pub fn watch() {
 /// The same, for a caller that must also be woken.
 pub fn watch_and(wake: impl Fn() + Send + 'static) {
     // This fails only where a handler is set already, and then that one keeps its job.
+    let mut first = None;
     let _ = ctrlc::set_handler(move || {
+        // One signal can come twice, to the process and to its group. A later one means "now".
+        if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(2) {
+            std::process::exit(130);
+        }
         raise();
         wake();
     });

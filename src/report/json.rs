@@ -67,7 +67,7 @@ pub fn run(run: &Run) -> Value {
         "serializable": run.replay.serializable(),
         "edges": edges(&run.graph.dependencies),
         "anomalies": anomalies.collect::<Value>(),
-        "remarks": words::remarks(run).into_iter().chain(run.graph.log_gap.clone()).collect::<Value>(),
+        "remarks": words::remarks(run).into_iter().chain(run.graph.gap.clone()).collect::<Value>(),
     });
     match &run.replay {
         Replay::Serial { order, keeps_session_order } => {

@@ -1,6 +1,6 @@
 //! Files as people save them, and mistakes in files and on the command line.
 
-use crate::support::{Suite, each, isolab, with_input};
+use crate::support::{Suite, damaged, each, isolab, setting, with_input};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &[];
@@ -12,7 +12,7 @@ pub fn register(suite: &mut Suite) {
         passwords_are_never_printed,
         mistakes_in_a_spec_point_at_their_line,
         the_output_never_replaces_the_scenario,
-        damaged_scenarios_never_crash,
+        damaged_scenarios_never_crash, damaged_scripts_of_every_spelling_never_crash,
     );
 }
 
@@ -108,6 +108,12 @@ fn input_past_a_limit_is_refused() {
         "a: SELECT repeat('x', 2000000000)".to_owned(),
         "a: SELECT 1e999999999".to_owned(),
         " ".repeat(9 << 20),
+        format!("a: SELECT {}true{}", "(".repeat(60), " BETWEEN false AND true)".repeat(60)),
+        format!("a: SELECT * FROM {}generate_series(1, 1) x{}", "(SELECT x + x AS x FROM ".repeat(40), ") t".repeat(40)),
+        "a: SELECT count(*) FROM (SELECT repeat('x', 9000000) AS s) t, generate_series(1, 100000) WHERE s > ''".to_owned(),
+        "a: SELECT repeat('a', 1000000) LIKE repeat('%a', 1000)".to_owned(),
+        "a: SELECT (repeat('[', 5000) || repeat(']', 5000))::jsonb".to_owned(),
+        "a: WITH RECURSIVE r(a) AS (SELECT ARRAY[repeat('x', 9999)] UNION ALL SELECT a || a FROM r) SELECT count(*) FROM r".to_owned(),
     ] {
         with_input(&["run", "-"], script).is_refused(&["limit of"]);
     }
@@ -156,7 +162,7 @@ fn damaged_scenarios_never_crash() {
         "tests/cases/ok-queue-skip-locked.sql",
     ];
     let sources = sources.map(|path| crate::support::read(crate::support::project_file(path)));
-    for seed in 0..crate::support::setting("ISOLAB_PROGRAMS", 120) {
+    for seed in 0..setting("ISOLAB_PROGRAMS", 120) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut words: Vec<&str> =
             sources[seed as usize % sources.len()].split_inclusive([' ', '(', ')', ',']).collect();
@@ -168,5 +174,68 @@ fn damaged_scenarios_never_crash() {
         }
         let outcome = with_input(&["run", "-", "-l", "ssi"], words.concat());
         assert!([0, 2].contains(&outcome.status), "seed {seed}: {}", outcome.stderr);
+    }
+}
+
+fn damaged_scripts_of_every_spelling_never_crash() {
+    let spec = "# Two writers\nsetup { CREATE TABLE t (n int); INSERT INTO t VALUES (1); }\nteardown { DROP TABLE t; }\nsession s1\nsetup { BEGIN; }\nstep w1 { UPDATE t SET n = 2; }\nstep c1 { COMMIT; }\nsession \"s 2\"\nstep w2 { UPDATE t SET n = 3; }\npermutation w1 w2(*) c1\npermutation w1 w2(c1 notices 0) c1\npermutation w2 w1(w2, *) c1";
+    let tagged = "create table t (n int);\nbegin; insert into t values (1); -- T1\nselect * from t; -- T2. Shows none\ncommit; -- T1\nselect * from t; -- either";
+    let scenarios = ["write-skew", "stale-read"].map(|name| isolab(&["show", name]).stdout);
+    let pieces = [
+        ":",
+        "::",
+        ";",
+        ",",
+        "'",
+        "\"",
+        "$$",
+        "--",
+        "/*",
+        "\n",
+        "\r",
+        "(",
+        ")",
+        "{",
+        "}",
+        "[",
+        "*",
+        "@",
+        "#",
+        "é",
+        "₁",
+        "\0",
+        "\u{2028}",
+        "9999999999999999999999",
+        " IF ",
+        " THEN ",
+        " ASSERT ",
+        "\ninvariant: ",
+        "\na: ",
+        " :error ",
+        " -- T3\n",
+        "\nsession x ",
+        "\npermutation ",
+        " a2 ",
+        " b3 ",
+        " w1(y) ",
+    ];
+    for samples in [
+        &scenarios[..],
+        &[spec.into()],
+        &[tagged.into()],
+        &["S: r1(x) R2[y], w1(y) w₂(x) r3(x) c1 a2".into()],
+    ] {
+        let mut statuses = std::collections::BTreeSet::new();
+        for script in damaged(samples, &pieces, setting("ISOLAB_PROGRAMS", 150)) {
+            let outcome = with_input(&["run", "-", "-l", "ssi"], &script);
+            assert!(
+                [0, 2].contains(&outcome.status),
+                "{:?}: {}",
+                String::from_utf8_lossy(&script),
+                outcome.stderr
+            );
+            statuses.insert(outcome.status);
+        }
+        assert_eq!(statuses.len(), 2, "some should run and some be refused: {samples:?}");
     }
 }

@@ -10,8 +10,10 @@ mod corpus;
 mod differential;
 mod engines;
 mod explore;
+mod faults;
 mod histories;
 mod input;
+mod manual;
 mod mysql;
 mod oracle;
 mod postgres;
@@ -36,7 +38,9 @@ fn main() {
         differential::register,
         engines::register,
         explore::register,
+        faults::register,
         histories::register,
+        manual::register,
         input::register,
         oracle::register,
         stress::register,

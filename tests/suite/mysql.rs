@@ -1,16 +1,18 @@
 //! MariaDB by URL, on a server that the test sets up: TLS, and users with few privileges.
 
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::process::{Command, Stdio};
 
-use crate::support::{Outcome, Suite, each, find_program, finish, free_port, isolab, with_input};
+use crate::support::{
+    Background, Outcome, PROGRAM, Suite, each, eventually, find_program, finish, free_port, isolab,
+    start_playing, with_input,
+};
 
 pub fn register(suite: &mut Suite) {
-    crate::tests!(suite, &["mariadb", "openssl"]; a_missing_privilege_costs_only_what_needs_it);
+    crate::tests!(suite, &["mariadb", "openssl"]; a_missing_privilege_costs_only_what_needs_it, only_orphans_are_cleaned_away);
 }
 
 struct Server {
-    process: Child,
+    _process: Background,
     folder: tempfile::TempDir,
     port: u16,
 }
@@ -44,14 +46,11 @@ impl Server {
             "{common} --socket={here}/socket --bind-address=127.0.0.1 --port={port} --ssl-cert={here}/cert.pem --ssl-key={here}/key.pem"
         );
         let server = Self {
-            process: command("mariadbd", &serve).stderr(Stdio::null()).spawn().unwrap(),
+            _process: Background::start(command("mariadbd", &serve).stderr(Stdio::null())),
             folder,
             port,
         };
-        assert!((0..600).any(|_| {
-            std::thread::sleep(Duration::from_millis(50));
-            server.sql("SELECT 1").status == 0
-        }));
+        assert!(eventually(|| server.sql("SELECT 1").status == 0));
         server
     }
 
@@ -62,13 +61,6 @@ impl Server {
                 .arg(self.folder.path().join("socket")),
             b"",
         )
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
     }
 }
 
@@ -115,4 +107,21 @@ fn a_missing_privilege_costs_only_what_needs_it() {
     )
     .is_refused(&["still waiting"]);
     assert_eq!(server.sql("SHOW DATABASES LIKE 'isolab%'").stdout, "");
+}
+
+fn only_orphans_are_cleaned_away() {
+    let server = Server::start();
+    server.sql("CREATE DATABASE isolab_scratch_1_0123456789abcdef");
+    let url = format!("mysql://root@127.0.0.1:{}", server.port);
+    let clean = || each(&isolab(&["clean", "-e", &url, "-f", "json"]).json()["scratch"], "state");
+    let lab =
+        start_playing(Command::new(PROGRAM).args(["run", "-e", &url]), "a: SELECT sleep(600);");
+    assert!(eventually(|| server.sql("SHOW PROCESSLIST").stdout.contains("sleep(600)")));
+    assert_eq!(clean(), ["in use"]);
+    drop(lab);
+    assert!(eventually(|| clean() == ["removed"]));
+    assert_eq!(
+        server.sql("SHOW DATABASES LIKE 'isolab%'").stdout,
+        "isolab_scratch_1_0123456789abcdef\n"
+    );
 }

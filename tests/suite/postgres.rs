@@ -2,18 +2,19 @@
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::kill;
 use nix::unistd::{Pid, User};
 
 use crate::support::{
-    Outcome, PROGRAM, Suite, each, find_program, finish, free_port, isolab, with_input,
+    Background, Outcome, PROGRAM, Suite, each, eventually, find_program, finish, free_port, isolab,
+    start_playing, with_input,
 };
 
 pub fn register(suite: &mut Suite) {
-    crate::tests!(suite, &["postgres", "openssl"]; a_url_uses_a_scratch_database, a_role_without_createdb_gets_a_schema, tls_is_checked_as_asked, stress_outlives_a_crash_of_the_server);
+    crate::tests!(suite, &["postgres", "openssl"]; a_url_uses_a_scratch_database, a_role_without_createdb_gets_a_schema, tls_is_checked_as_asked, stress_outlives_a_crash_of_the_server, only_orphans_are_cleaned_away, a_server_that_dies_is_no_verdict);
     crate::tests!(suite, &["postgres"]; a_throwaway_server_leaves_nothing_behind, any_sql_that_the_server_takes_gets_verdicts);
 }
 
@@ -103,22 +104,17 @@ impl Drop for Server {
     }
 }
 
-/// Starts a run that would take ten minutes, and presses Ctrl-C once `is_under_way` says so.
-fn interrupt(command: &mut Command, is_under_way: impl Fn() -> bool) {
-    let script = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&script, "CREATE TABLE t (id int); a: BEGIN; LOCK t; SELECT pg_sleep(600);")
-        .unwrap();
-    let child = command.arg(script.path()).stderr(Stdio::piped()).spawn().unwrap();
-    let reached = (0..1200).any(|_| {
-        std::thread::sleep(Duration::from_millis(50));
-        is_under_way()
-    });
-    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert_eq!(
-        (reached, output.status.code(), String::from_utf8_lossy(&output.stderr).trim()),
-        (true, Some(130), "error: interrupted")
-    );
+/// Starts a run that would take ten minutes, and returns once `is_under_way` says so.
+fn start_sleeping(command: &mut Command, is_under_way: impl FnMut() -> bool) -> Background {
+    let lab =
+        start_playing(command, "CREATE TABLE t (id int); a: BEGIN; LOCK t; SELECT pg_sleep(600);");
+    assert!(eventually(is_under_way));
+    lab
+}
+
+fn interrupt(command: &mut Command, is_under_way: impl FnMut() -> bool) {
+    let mut lab = start_sleeping(command, is_under_way);
+    assert_eq!((lab.interrupt(), lab.complaints().trim()), (Some(130), "error: interrupted"));
 }
 
 fn finds_write_skew(outcome: &Outcome) {
@@ -242,13 +238,20 @@ fn a_throwaway_server_leaves_nothing_behind() {
     };
     finish(command().arg("-"), b"a: SELEC;").is_refused(&["syntax error"]);
     interrupt(&mut command(), || holds("*/primary").is_some());
-    let server = std::cell::Cell::new(0);
-    interrupt(&mut command(), || {
-        let pid = holds("*/.s.PGSQL.5432.lock")
-            .and_then(|lock| std::fs::read_to_string(lock).ok()?.lines().next()?.parse().ok());
-        pid.inspect(|pid| server.set(*pid)).is_some()
-    });
-    assert_eq!((holds("*"), kill(Pid::from_raw(server.get()), None).is_ok()), (None, false));
+    let server = || {
+        let lock = std::fs::read_to_string(holds("*/.s.PGSQL.5432.lock")?).ok()?;
+        Some(Pid::from_raw(lock.lines().next()?.parse().ok()?))
+    };
+    let mut lab = start_sleeping(&mut command(), || server().is_some());
+    let pid = server().unwrap();
+    assert_eq!((lab.interrupt(), holds("*"), kill(pid, None).is_ok()), (Some(130), None, false));
+
+    let lab = start_sleeping(&mut command(), || server().is_some());
+    let pid = server().unwrap();
+    drop(lab);
+    // With its parent gone, it may stay in the process table until the system collects it.
+    let has_ended = || std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty();
+    assert!(eventually(|| holds("*").is_none() && has_ended()), "after kill -9");
 }
 
 fn any_sql_that_the_server_takes_gets_verdicts() {
@@ -292,5 +295,58 @@ fn stress_outlives_a_crash_of_the_server() {
         "{result:#}"
     );
     assert_eq!(isolab(&["check", path, "-q"]).stdout, format!("{path}\ttrue\n"));
+    server.assert_untouched();
+}
+
+fn only_orphans_are_cleaned_away() {
+    let server = Server::start();
+    let url = server.url("admin");
+    let clean = |flags: &[&str]| {
+        each(
+            &isolab(&[&["clean", "-e", &url, "-f", "json"], flags].concat()).json()["scratch"],
+            "state",
+        )
+    };
+    let lookalikes =
+        ["isolab_scratch_1_0123456789abcdef", "isolab_scratch_1_deadbeef", "isolab_results"];
+    lookalikes.iter().for_each(|name| _ = server.sql(&format!("CREATE DATABASE {name}")));
+
+    let lab =
+        start_sleeping(Command::new(PROGRAM).args(["run", "-e", &url]), || server.is_sleeping());
+    finds_write_skew(&isolab(&["run", "write-skew", "-l", "rr", "-f", "json", "-e", &url]));
+    assert_eq!(clean(&[]), ["in use"]);
+    drop(lab);
+    assert!(eventually(|| clean(&["--dry-run"]) == ["orphaned"]));
+    let refused = isolab(&["clean", "-e", &server.url("plain")]);
+    assert_eq!((refused.status, clean(&[])), (0, vec!["removed".to_owned()]));
+    refused.says(&["in use"]);
+
+    let lab =
+        start_sleeping(Command::new(PROGRAM).args(["run", "--scratch-schema", "-e", &url]), || {
+            server.is_sleeping()
+        });
+    assert_eq!(clean(&[]), ["in use"]);
+    drop(lab);
+    server
+        .sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
+    assert!(eventually(|| clean(&[]) == ["removed"]));
+    lookalikes.iter().for_each(|name| _ = server.sql(&format!("DROP DATABASE {name}")));
+    server.assert_untouched();
+}
+
+fn a_server_that_dies_is_no_verdict() {
+    let server = Server::start();
+    let url = server.url("admin");
+    let mut lab =
+        start_sleeping(Command::new(PROGRAM).args(["run", "-e", &url]), || server.is_sleeping());
+    server.run(server.programs.join("pg_ctl"), "-D data -m immediate -w stop");
+    let (stderr, status) = (lab.complaints(), lab.0.wait().unwrap().code().unwrap());
+    server.run(server.programs.join("pg_ctl"), "-D data -l log -w start");
+    Outcome { status, stdout: String::new(), stderr }.is_refused(&[
+        "lost the connection",
+        "is left on the server",
+        "isolab clean",
+    ]);
+    isolab(&["clean", "-e", &url]).says(&["removed"]);
     server.assert_untouched();
 }

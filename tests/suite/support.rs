@@ -210,8 +210,23 @@ impl Background {
         kill(Pid::from_raw(self.0.id() as i32), Signal::SIGINT).unwrap();
         self.0.wait().unwrap().code()
     }
+
+    /// All that it writes to standard error, which must be piped.
+    pub fn complaints(&mut self) -> String {
+        std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap()
+    }
 }
 
+/// Gives a command the script as its last argument, and does not wait for it.
+pub fn start_playing(command: &mut Command, script: &str) -> Background {
+    let mut lab = Background::start(
+        command.arg("-").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()),
+    );
+    lab.0.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    lab
+}
+
+/// Dropping it is `kill -9`.
 impl Drop for Background {
     fn drop(&mut self) {
         _ = (self.0.kill(), self.0.wait());
@@ -245,20 +260,32 @@ pub fn check_all(histories: &[String], ending: &str, flags: &[&str]) -> Vec<Valu
     items(&outcome.json()["results"]).to_vec()
 }
 
-/// Cuts pieces out of the samples and puts these in. Each result must get a verdict or an error.
-pub fn survives_damage(command: &str, ending: &str, samples: &[String], pieces: &[&str]) {
+/// Seeded copies of the samples, each with a few stretches cut out, or swapped for one of the
+/// pieces or for a stretch from elsewhere.
+pub fn damaged(samples: &[String], pieces: &[&str], count: u64) -> Vec<Vec<u8>> {
     let mut dice = fastrand::Rng::with_seed(setting("ISOLAB_SEED", 0));
-    let damaged = |_| {
+    let damage = |_| {
         let mut bytes = dice.choice(samples).unwrap().clone().into_bytes();
         for _ in 0..dice.usize(1..4) {
-            let start = dice.usize(..=bytes.len());
-            let end = (start + dice.usize(..6)).min(bytes.len());
-            bytes
-                .splice(start..end, dice.choice(pieces).unwrap().bytes().filter(|_| start % 4 > 0));
+            let [here, elsewhere] = [6, 30].map(|longest| {
+                let start = dice.usize(..=bytes.len());
+                start..(start + dice.usize(..longest)).min(bytes.len())
+            });
+            let patch = match dice.u8(..5) {
+                0 => Vec::new(),
+                1 => bytes[elsewhere].to_vec(),
+                _ => dice.choice(pieces).unwrap().bytes().collect(),
+            };
+            bytes.splice(here, patch);
         }
         bytes
     };
-    let files: Vec<Vec<u8>> = (0..10 * setting("ISOLAB_PROGRAMS", 200)).map(damaged).collect();
+    (0..count).map(damage).collect()
+}
+
+/// Each damaged history must get a verdict or an error.
+pub fn survives_damage(command: &str, ending: &str, samples: &[String], pieces: &[&str]) {
+    let files = damaged(samples, pieces, 10 * setting("ISOLAB_PROGRAMS", 200));
     let outcome = on_files(&[command, "-f", "json"], &files, ending);
     assert!(outcome.status == 2 && !outcome.stderr.contains("panicked"), "{}", outcome.stderr);
     let [results, errors] = ["results", "errors"].map(|list| items(&outcome.json()[list]).len());

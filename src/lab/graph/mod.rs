@@ -40,8 +40,8 @@ pub struct Graph {
     pub findings: Vec<Finding>,
     /// The ops whose results no state of the database explains.
     pub unexplained: Vec<usize>,
-    /// Why the write log cannot be trusted, if it cannot.
-    pub log_gap: Option<String>,
+    /// Why, if the cause is not in the ops: the write log cannot be trusted, or time ran out.
+    pub gap: Option<String>,
     /// The ops whose results change only with the writes of several transactions together. Such a
     /// read must come before one of them, and no edge can say that.
     joint_reads: Vec<usize>,
@@ -77,7 +77,7 @@ pub struct Finding {
 
 impl Graph {
     pub fn is_partial(&self) -> bool {
-        !self.unexplained.is_empty() || self.log_gap.is_some()
+        !self.unexplained.is_empty() || self.gap.is_some()
     }
 
     /// Owns up to what the edges could not express, once the replay has shown that it mattered.
@@ -140,8 +140,8 @@ pub fn build(engine: &mut dyn Engine, evidence: &Evidence) -> Result<Graph> {
             && !op.lost_to_concurrency()
     };
     let work: Vec<usize> = (0..trace.ops.len()).filter(is_work).collect();
-    graph.log_gap = evidence.loaded.log_gap.clone().or_else(|| history.gap(evidence));
-    if graph.log_gap.is_some() {
+    graph.gap = evidence.loaded.log_gap.clone().or_else(|| history.gap(evidence));
+    if graph.gap.is_some() {
         graph.unexplained = work;
     } else {
         (0..history.rows.len())

@@ -32,6 +32,8 @@ pub struct Oracle<'a> {
     /// The state that gives the rows their order in the table, for a statement with a LIMIT.
     pub layout: Option<State>,
     known: HashMap<State, Option<Effect>>,
+    /// How often the engine has been asked, about any statement of the run.
+    trials: &'a std::cell::Cell<usize>,
 }
 
 impl<'a> Oracle<'a> {
@@ -40,6 +42,7 @@ impl<'a> Oracle<'a> {
         evidence: &'a Evidence<'a>,
         history: &'a History<'a>,
         op: &'a Op,
+        trials: &'a std::cell::Cell<usize>,
     ) -> Self {
         let request = Request {
             pinned: op.reply.draws.clone(),
@@ -62,7 +65,22 @@ impl<'a> Oracle<'a> {
                 .map(String::as_str)
                 .collect()
         });
-        Self { engine, evidence, history, op, request, stored, layout: None, known: HashMap::new() }
+        Self {
+            engine,
+            evidence,
+            history,
+            op,
+            request,
+            stored,
+            layout: None,
+            known: HashMap::new(),
+            trials,
+        }
+    }
+
+    fn try_in(&mut self, state: &State) -> Result<Option<Reply>> {
+        self.trials.update(|count| count + 1);
+        self.engine.evaluate(&self.changes(state), &self.request)
     }
 
     /// `None` where the schema does not admit the state.
@@ -70,7 +88,7 @@ impl<'a> Oracle<'a> {
         if let Some(known) = self.known.get(state) {
             return Ok(known.clone());
         }
-        let reply = self.engine.evaluate(&self.changes(state), &self.request)?;
+        let reply = self.try_in(state)?;
         let effect = reply.map(|reply| {
             self.effect_of(&reply, |cell| {
                 self.stored.as_ref().is_some_and(|stored| !stored.contains(cell))
@@ -84,7 +102,7 @@ impl<'a> Oracle<'a> {
     pub fn reproduces(&mut self, state: &State) -> Result<bool> {
         let varies = self.stored.is_some();
         self.layout = self.op.traits().limited.then(|| state.clone());
-        let reply = self.engine.evaluate(&self.changes(state), &self.request)?;
+        let reply = self.try_in(state)?;
         Ok(reply.is_some_and(|reply| {
             self.effect_of(&reply, |_| varies) == self.effect_of(&self.op.reply, |_| varies)
         }))

@@ -1,5 +1,6 @@
 //! The wr and rw edges of one statement, found by swapping versions in the state that it saw.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use super::history::{History, State};
@@ -13,6 +14,10 @@ use crate::sql::command::Command;
 
 /// The writes of a transaction that changed more rows than this are swapped only as a group.
 const ROWS_SWAPPED_SINGLY: usize = 32;
+
+/// Each statement is tried against each other transaction's writes, so long scripts need a bound.
+const TRIALS_IN_MEMORY: usize = 500_000;
+const TRIALS_ON_A_SERVER: usize = 30_000;
 
 struct Reader<'a> {
     oracle: Oracle<'a>,
@@ -43,11 +48,21 @@ pub fn explain_all(
 ) -> Result<()> {
     let trace = evidence.trace;
     let mut open_questions = Vec::new();
-    for &at in ops {
+    let most_trials = if engine.repeats_exactly() { TRIALS_IN_MEMORY } else { TRIALS_ON_A_SERVER };
+    let trials = Cell::new(0);
+    for (done, &at) in ops.iter().enumerate() {
+        if trials.get() > most_trials {
+            graph.unexplained.extend(&ops[done..]);
+            graph.gap = Some(format!(
+                "the limit of {most_trials} trials was reached with {} statements left to explain",
+                ops.len() - done
+            ));
+            break;
+        }
         let op = &trace.ops[at];
         let Some(txn) = op.sent.txn else { continue };
         let sight = engine.sight(op.sent.isolation, is_plain_read(op));
-        let mut oracle = Oracle::new(engine, evidence, history, op);
+        let mut oracle = Oracle::new(engine, evidence, history, op, &trials);
         // Taking a lock reads no row, and running it again alone says nothing.
         let only_locks = op.traits().senses_locks && !op.traits().writes && !names_a_table(op);
         let seen = match op.sent.request.command {

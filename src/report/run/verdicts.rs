@@ -113,7 +113,7 @@ fn graph(run: &Run) -> String {
     };
     let steps =
         graph.unexplained.iter().map(|op| words::step(run, run.trace.ops[*op].sent.step)).unique();
-    match &graph.log_gap {
+    match &graph.gap {
         Some(gap) => format!("{found}, but the graph is partial: {gap}"),
         None if graph.is_partial() => {
             format!("{found}, but the graph is partial: it cannot explain {}", words::list(steps))

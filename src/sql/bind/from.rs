@@ -3,7 +3,7 @@
 
 use sqlparser::ast::{self, Expr as Ast, JoinConstraint, JoinOperator, TableFactor};
 
-use super::expr::chain;
+use super::predicate::chain;
 use super::query::Draft;
 use super::scope::{self, Columns, Named};
 use super::{Binder, object_name, refuse, sources_of, unsupported};

@@ -9,6 +9,7 @@ mod constraint;
 mod ddl;
 mod expr;
 mod from;
+mod predicate;
 mod query;
 mod scope;
 mod select;
@@ -25,6 +26,9 @@ pub use ddl::{Migration, apply_ddl};
 use query::Cte;
 use scope::Scope;
 
+/// `BETWEEN` and its kin copy their operands, so a short statement can ask for a vast expression.
+const MOST_OPERATORS: usize = 500_000;
+
 struct Binder<'a> {
     catalog: &'a Catalog,
     locale: &'a Locale,
@@ -38,6 +42,8 @@ struct Binder<'a> {
     table_locks: Vec<(TableId, TableLock)>,
     writes: bool,
     depth: usize,
+    /// How many operators the expressions bound so far hold.
+    operators: usize,
     /// Whether an integer may stand for a boolean, as it must for engines that have none.
     integer_truth: bool,
 }
@@ -96,6 +102,7 @@ impl<'a> Binder<'a> {
             table_locks: Vec::new(),
             writes: false,
             depth: 0,
+            operators: 0,
             integer_truth: false,
         }
     }
@@ -141,6 +148,14 @@ impl<'a> Binder<'a> {
         let bound = bind(self);
         self.depth -= 1;
         bound
+    }
+
+    fn count_operators(&mut self, more: usize) -> SqlResult<()> {
+        self.operators += more;
+        if self.operators > MOST_OPERATORS {
+            return Err(SqlError::limit(format!("{MOST_OPERATORS} operators in one statement")));
+        }
+        Ok(())
     }
 }
 

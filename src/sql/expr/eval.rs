@@ -1,5 +1,6 @@
 //! Evaluating expressions, with SQL's three-valued logic.
 
+use super::builtin::check_length;
 use super::{Comparison, Effect, Expr, Op, Source, Subquery};
 use crate::sql::SqlError;
 use crate::sql::value::{Declared, Locale, Row, Value, cast, number};
@@ -13,6 +14,11 @@ pub trait Runtime {
     fn column(&self, source: Source, index: usize) -> Value;
     fn subquery(&mut self, subquery: Subquery, test: Option<&Expr>) -> Result<Value, Self::Halt>;
     fn effect(&mut self, effect: Effect, args: &[Value]) -> Result<Value, Self::Halt>;
+
+    /// Counts the bytes of a value against any limit on work.
+    fn weigh(&mut self, _bytes: usize) -> Result<(), SqlError> {
+        Ok(())
+    }
 }
 
 /// Evaluates pure expressions over a single row.
@@ -61,6 +67,16 @@ impl Comparison {
 
 impl Expr {
     pub fn eval<R: Runtime>(&self, runtime: &mut R) -> Result<Value, R::Halt> {
+        let value = self.work_out(runtime)?;
+        let bytes = value.weight();
+        if bytes > 0 {
+            check_length(bytes)?;
+            runtime.weigh(bytes)?;
+        }
+        Ok(value)
+    }
+
+    fn work_out<R: Runtime>(&self, runtime: &mut R) -> Result<Value, R::Halt> {
         let args = &self.args;
         Ok(match &self.op {
             Op::Const(value) => value.clone(),

@@ -232,6 +232,10 @@ impl Expr {
         Self::new(op, args, Type::Bool)
     }
 
+    pub fn operators(&self) -> usize {
+        usize::from(!self.args.is_empty()) + self.args.iter().map(Self::operators).sum::<usize>()
+    }
+
     pub fn negate(mut self) -> Self {
         match self.op {
             Op::Not => self.args.remove(0),

@@ -47,7 +47,7 @@ pub fn all() -> Vec<Builtin> {
         .last_optional(),
         function("substr substring", &[Text, Int, Int], Text, substring).last_optional(),
         function("substring", &[Text, Text], Text, |a, _| {
-            let found = pattern(a[1].as_str(), false)?.captures(a[0].as_str());
+            let found = pattern(a, false)?.captures(a[0].as_str());
             Ok(found
                 .and_then(|groups| groups.get(groups.len().min(2) - 1))
                 .map_or(Value::Null, |m| Value::text(m.as_str())))
@@ -108,10 +108,10 @@ pub fn all() -> Vec<Builtin> {
         function("~~*", &[Text, Text, Text], Bool, |a, _| like(a, |c| c.to_ascii_lowercase()))
             .last_optional(),
         function("~", &[Text, Text], Bool, |a, _| {
-            Ok(Value::Bool(pattern(a[1].as_str(), false)?.is_match(a[0].as_str())))
+            Ok(Value::Bool(pattern(a, false)?.is_match(a[0].as_str())))
         }),
         function("~*", &[Text, Text], Bool, |a, _| {
-            Ok(Value::Bool(pattern(a[1].as_str(), true)?.is_match(a[0].as_str())))
+            Ok(Value::Bool(pattern(a, true)?.is_match(a[0].as_str())))
         }),
         function("string_to_array", &[Text, Text], texts, |a, _| {
             Ok(Value::Array(
@@ -248,13 +248,27 @@ fn split_part(args: &[Value], _: &Locale) -> SqlResult<Value> {
     text(usize::try_from(at).ok().and_then(|at| parts.get(at)).unwrap_or(&""))
 }
 
-fn pattern(source: &str, ignore_case: bool) -> SqlResult<Regex> {
+fn pattern(args: &[Value], ignore_case: bool) -> SqlResult<Regex> {
+    check_matching(args)?;
+    let source = args[1].as_str();
     let built =
         RegexBuilder::new(source).case_insensitive(ignore_case).dot_matches_new_line(true).build();
     built.map_err(|_| SqlError::unsupported(format!("the regular expression '{source}'")))
 }
 
+/// Matching takes time in proportion to both lengths.
+fn check_matching(args: &[Value]) -> SqlResult<()> {
+    const MOST_PAIRS: usize = 200_000_000;
+    if args[0].as_str().len().saturating_mul(args[1].as_str().len()) > MOST_PAIRS {
+        return Err(SqlError::limit(format!(
+            "{MOST_PAIRS} for a text's length times its pattern's"
+        )));
+    }
+    Ok(())
+}
+
 fn like(args: &[Value], fold: fn(char) -> char) -> SqlResult<Value> {
+    check_matching(args)?;
     let escape = args.get(2).map_or("\\", Value::as_str).chars().next();
     let subject: Vec<char> = args[0].as_str().chars().map(fold).collect();
     // `reached[n]`: the pattern so far can match the subject's first `n` characters.

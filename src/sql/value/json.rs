@@ -11,8 +11,21 @@ use super::{Locale, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
 pub fn read(text: &str) -> SqlResult<Json> {
-    serde_json::from_str(text)
-        .map_err(|_| SqlError::new(SqlState::BAD_TEXT, "invalid input syntax for type json"))
+    serde_json::from_str(text).map_err(|error| {
+        match error.to_string().starts_with("recursion limit") {
+            true => SqlError::limit("127 levels of nesting in JSON"),
+            false => SqlError::new(SqlState::BAD_TEXT, "invalid input syntax for type json"),
+        }
+    })
+}
+
+pub fn weight(document: &Json) -> usize {
+    16 + match document {
+        Json::String(text) => text.len(),
+        Json::Array(items) => items.iter().map(weight).sum(),
+        Json::Object(fields) => fields.iter().map(|(key, value)| key.len() + weight(value)).sum(),
+        _ => 0,
+    }
 }
 
 pub fn value(document: Json) -> Value {

@@ -57,6 +57,18 @@ impl Value {
         Self::Numeric(Arc::new(number))
     }
 
+    /// Roughly its size in bytes, for limits. Zero for the kinds whose size is fixed.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Padded(text, width) => text.len().max(*width as usize),
+            Self::Numeric(number) => (number.as_bigint_and_scale().0.bits() / 3) as usize,
+            Self::Jsonb(document) => json::weight(document),
+            Self::Array(items) => items.iter().map(|item| 4 + item.weight()).sum(),
+            _ => 0,
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }

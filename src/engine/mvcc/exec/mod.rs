@@ -30,8 +30,11 @@ use crate::sql::value::Row;
 use crate::sql::{SqlError, SqlResult, SqlState};
 pub use store::{plant, refill};
 
-/// How many rows one statement may visit or produce.
+/// How many rows one statement may visit or produce. Long values and wide rows count as several,
+/// so this bounds memory too.
 const MAX_WORK: u64 = 5_000_000;
+const BYTES_PER_ROW: usize = 128;
+const VALUES_PER_ROW: usize = 8;
 
 /// Why a statement stops early.
 pub enum Halt {
@@ -205,7 +208,9 @@ impl<'a> Executor<'a> {
     fn spend(&mut self, rows: usize) -> SqlResult<()> {
         self.work += rows as u64;
         if self.work > MAX_WORK {
-            Err(SqlError::limit(format!("{MAX_WORK} rows handled by one statement")))
+            Err(SqlError::limit(format!(
+                "{MAX_WORK} rows handled by one statement, where every {BYTES_PER_ROW} bytes of a value count as a row"
+            )))
         } else {
             Ok(())
         }

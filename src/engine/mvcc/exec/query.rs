@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::{Bound, Executor, Halt, Outcome, Query};
+use super::{BYTES_PER_ROW, Bound, Executor, Halt, Outcome, Query, VALUES_PER_ROW};
 use crate::engine::mvcc::version::Snapshot;
 use crate::sql::expr::{self, Effect, Expr, QueryId, Runtime, Source, Subquery, SubqueryForm};
 use crate::sql::plan::{Body, Combination, Plan};
 use crate::sql::value::number::{self, Arithmetic};
 use crate::sql::value::{Locale, Row, Value};
-use crate::sql::{SqlError, SqlState};
+use crate::sql::{SqlError, SqlResult, SqlState};
 
 pub type Flow = Outcome<ControlFlow<()>>;
 pub const GO_ON: Flow = Ok(ControlFlow::Continue(()));
@@ -85,7 +85,7 @@ impl<'q, 'a> Query<'q, 'a> {
     pub(super) fn produce(&mut self, id: QueryId, sink: RowSink<Self>) -> Flow {
         let plan = self.plan;
         let sink: RowSink<Self> = &mut |query, row| {
-            query.executor.spend(1)?;
+            query.executor.spend(1 + row.len() / VALUES_PER_ROW)?;
             sink(query, row)
         };
         match &plan.queries[id.0].body {
@@ -207,6 +207,10 @@ impl Runtime for Query<'_, '_> {
 
     fn locale(&self) -> &Locale {
         &self.executor.schema.locale
+    }
+
+    fn weigh(&mut self, bytes: usize) -> SqlResult<()> {
+        self.executor.spend(bytes / BYTES_PER_ROW)
     }
 
     fn column(&self, source: Source, index: usize) -> Value {

@@ -1,0 +1,129 @@
+//! The README and `docs/`, followed as a reader would.
+//!
+//! Each page gets an empty folder. A block marked `file=NAME` is saved there. In an `sh` block,
+//! each `isolab` command must run. In a `console` block, each must also print what follows it,
+//! where `...` stands for any text.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use itertools::Itertools;
+
+use crate::support::{PROGRAM, Suite, finish, isolab, project_file, read};
+
+fn pages() -> Vec<PathBuf> {
+    let docs = glob::glob(project_file("docs/*.md").to_str().unwrap()).unwrap().flatten();
+    docs.chain([project_file("README.md")]).collect()
+}
+
+pub fn register(suite: &mut Suite) {
+    for page in pages() {
+        let text = read(&page);
+        let servers = ["postgres", "mysql", "mariadb"]
+            .into_iter()
+            .filter(|engine| blocks(&text).any(|(_, body)| body.contains(engine)))
+            .collect_vec();
+        suite.add(
+            format!("manual::follows::{}", page.file_stem().unwrap().display()),
+            &servers,
+            move || follow(&page),
+        );
+    }
+    crate::tests!(suite, &[]; each_command_has_an_example_and_each_flag_is_in_the_manual, the_picture_is_the_product_s_own);
+}
+
+/// What follows each opening fence, and the block's text.
+fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
+    page.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+}
+
+fn flat(text: &str) -> String {
+    text.split_whitespace().join(" ")
+}
+
+fn run(folder: &Path, command: &str, shown: &str) {
+    // These need a server of the reader's own, or never end.
+    if !command.starts_with("isolab ")
+        || command.contains("://")
+        || command.starts_with("isolab serve")
+    {
+        return;
+    }
+    let script = format!("isolab() {{ \"$0\" \"$@\"; }}; {command}");
+    let outcome =
+        finish(Command::new("sh").args(["-c", &script, PROGRAM]).current_dir(folder), b"");
+    assert!([0, 1].contains(&outcome.status), "{command}: {outcome:#?}");
+    let printed = flat(&outcome.stdout);
+    flat(shown).split("...").map(str::trim).fold(&printed[..], |rest, piece| {
+        rest.split_once(piece)
+            .unwrap_or_else(|| panic!("{command}: no `{piece}` in\n{}", outcome.stdout))
+            .1
+    });
+}
+
+fn follow(page: &Path) {
+    let (text, folder) = (read(page), tempfile::tempdir().unwrap());
+    for (kind, body) in blocks(&text) {
+        match (kind, kind.split_once(" file=")) {
+            (_, Some((_, name))) => {
+                std::fs::write(folder.path().join(name), format!("{body}\n")).unwrap()
+            }
+            ("sh", _) => body.lines().for_each(|command| run(folder.path(), command, "")),
+            ("console", _) => {
+                for exchange in format!("\n{body}").split("\n$ ").skip(1) {
+                    let (command, shown) = exchange.split_once('\n').unwrap_or((exchange, ""));
+                    run(folder.path(), command, shown);
+                }
+            }
+            _ => {}
+        }
+    }
+    let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+    for link in links.filter(|link| !link.contains("://")) {
+        let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+        let target =
+            read(if file.is_empty() { page.to_owned() } else { page.with_file_name(file) });
+        let slug = |heading: &str| {
+            heading
+                .trim_start_matches('#')
+                .trim()
+                .to_lowercase()
+                .replace(' ', "-")
+                .replace(['`', ',', '.', '\''], "")
+        };
+        assert!(
+            anchor.is_empty()
+                || target.lines().any(|line| line.starts_with('#') && slug(line) == anchor),
+            "{link}"
+        );
+    }
+}
+
+fn each_command_has_an_example_and_each_flag_is_in_the_manual() {
+    let (manual, help) = (pages().iter().map(read).join("\n"), isolab(&["--help"]).stdout);
+    let entries = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.starts_with("  help"));
+    let commands = entries
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !name.is_empty())
+        .collect_vec();
+    assert!(commands.len() > 10);
+    for command in commands {
+        let help = isolab(&[command, "--help"]);
+        help.says(&[&format!("Example: isolab {command}")]);
+        let words = help.stdout.split(|c: char| !c.is_alphanumeric() && c != '-');
+        for flag in words.filter(|word| word.starts_with("--")) {
+            assert!(manual.contains(flag), "{command} {flag}");
+        }
+    }
+}
+
+fn the_picture_is_the_product_s_own() {
+    assert_eq!(
+        isolab(&["run", "write-skew", "-l", "si", "-f", "svg"]).stdout,
+        read(project_file("docs/write-skew.svg"))
+    );
+}
