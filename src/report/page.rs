@@ -28,8 +28,6 @@ pub struct Page {
     text: String,
     pub width: usize,
     pub medium: Medium,
-    /// False for a part of another page, whose first title is no more than a section's.
-    is_document: bool,
 }
 
 impl Tone {
@@ -66,7 +64,7 @@ pub fn for_markdown(text: &str) -> String {
 impl Page {
     /// For the terminal.
     pub fn new(width: usize) -> Self {
-        Self { text: String::new(), width, medium: Medium::Terminal, is_document: true }
+        Self { text: String::new(), width, medium: Medium::Terminal }
     }
 
     pub fn of(medium: Medium) -> Self {
@@ -84,7 +82,7 @@ impl Page {
 
     /// A part of an HTML page, written by code that serves every medium.
     pub fn markup(write: impl FnOnce(&mut Self)) -> Markup {
-        let mut page = Self { is_document: false, ..Self::of(Medium::Html) };
+        let mut page = Self::of(Medium::Html);
         write(&mut page);
         PreEscaped(page.text)
     }
@@ -113,10 +111,18 @@ impl Page {
         }
     }
 
+    /// The title of the whole report.
+    pub fn headline(&mut self, text: &str) {
+        if !self.embed(|| html! { h1 { (printable(text)) } })
+            && !self.block(|| format!("# {}", for_markdown(text)))
+        {
+            self.title(text);
+        }
+    }
+
     pub fn title(&mut self, text: &str) {
-        let is_first = self.text.is_empty() && self.is_document;
-        if !self.embed(|| html! { @if is_first { h1 { (printable(text)) } } @else { h3 { (printable(text)) } } })
-            && !self.block(|| format!("{} {}", if is_first { "#" } else { "###" }, for_markdown(text)))
+        if !self.embed(|| html! { h3 { (printable(text)) } })
+            && !self.block(|| format!("### {}", for_markdown(text)))
         {
             self.in_style(BOLD, text);
         }

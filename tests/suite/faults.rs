@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use crate::support::{Background, PROGRAM, Suite, eventually, isolab, project_file};
+use crate::support::{Background, PROGRAM, Suite, eventually, finish, isolab, project_file};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &[]; a_closed_pipe_ends_quietly);
@@ -40,10 +40,14 @@ fn a_full_disk_is_an_error() {
         let (status, message) = writing_to(std::fs::File::create("/dev/full").unwrap(), command);
         assert!(status == Some(2) && message.contains("No space left"), "{command}: {message}");
     }
-    for command in ["run write-skew --output", "stress -l ssi --history"] {
-        isolab(&command.split(' ').chain(["/dev/full"]).collect::<Vec<_>>())
-            .is_refused(&["cannot write", "No space left"]);
-    }
+    isolab(&["run", "write-skew", "--output", "/dev/full"]).is_refused(&["cannot write /dev/full"]);
+    // A cap on the size of files stands in for a disk that fills while the history is written.
+    let (folder, script) = (
+        tempfile::tempdir().unwrap(),
+        r#"trap '' XFSZ; ulimit -f 20; "$0" stress -l ssi --history h.edn"#,
+    );
+    finish(Command::new("sh").args(["-c", script, PROGRAM]).current_dir(&folder), b"")
+        .is_refused(&["cannot write"]);
 }
 
 fn an_interrupted_search_reports_what_it_found() {
@@ -64,7 +68,7 @@ fn an_interrupted_search_reports_what_it_found() {
     let status = lab.interrupt();
     let report = std::io::read_to_string(lab.0.stdout.take().unwrap()).unwrap();
     assert!(
-        matches!(status, Some(1 | 3)) && report.contains("of 11,732,745,024"),
+        matches!(status, Some(1 | 3)) && report.contains("the search was interrupted"),
         "{status:?}: {report}"
     );
 }

@@ -110,7 +110,7 @@ fn input_past_a_limit_is_refused() {
         " ".repeat(9 << 20),
         format!("a: SELECT {}true{}", "(".repeat(60), " BETWEEN false AND true)".repeat(60)),
         format!("a: SELECT * FROM {}generate_series(1, 1) x{}", "(SELECT x + x AS x FROM ".repeat(40), ") t".repeat(40)),
-        "a: SELECT count(*) FROM (SELECT repeat('x', 9000000) AS s) t, generate_series(1, 100000) WHERE s > ''".to_owned(),
+        "a: SELECT count(*) FROM (SELECT repeat('x', 9000000) AS s) t, generate_series(1, 100000) g WHERE s > g::text".to_owned(),
         "a: SELECT repeat('a', 1000000) LIKE repeat('%a', 1000)".to_owned(),
         "a: SELECT (repeat('[', 5000) || repeat(']', 5000))::jsonb".to_owned(),
         "a: WITH RECURSIVE r(a) AS (SELECT ARRAY[repeat('x', 9999)] UNION ALL SELECT a || a FROM r) SELECT count(*) FROM r".to_owned(),

@@ -29,7 +29,7 @@ pub fn register(suite: &mut Suite) {
             move || follow(&page),
         );
     }
-    crate::tests!(suite, &[]; each_command_has_an_example_and_each_flag_is_in_the_manual, the_picture_is_the_product_s_own);
+    crate::tests!(suite, &[]; each_command_has_an_example_and_each_flag_is_in_the_manual, the_picture_is_the_product_s_own, the_matrix_is_the_recorded_one);
 }
 
 /// What follows each opening fence, and the block's text.
@@ -126,4 +126,26 @@ fn the_picture_is_the_product_s_own() {
         isolab(&["run", "write-skew", "-l", "si", "-f", "svg"]).stdout,
         read(project_file("docs/write-skew.svg"))
     );
+}
+
+/// Other tests hold the engines to their recordings.
+fn the_matrix_is_the_recorded_one() {
+    let page = read(project_file("docs/matrix.md")).replace('*', "").to_lowercase();
+    let sections = page.split("\n### `").skip(1).collect_vec();
+    assert_eq!(sections.len(), 6);
+    for section in sections {
+        let engine = section.split('`').next().unwrap();
+        let profile =
+            read(project_file(&format!("engines/{}.toml", engine.split(',').next().unwrap())));
+        let profile: toml::Table = profile.to_lowercase().parse().unwrap();
+        for (scenario, cells) in profile["recorded"][engine].as_table().unwrap() {
+            let cells =
+                cells.as_array().unwrap().iter().map(|cell| cell.as_str().unwrap()).join(" | ");
+            let row = format!(
+                "| {} | {cells} |",
+                if scenario == "levels" { "scenario" } else { scenario }
+            );
+            assert!(section.contains(&row), "{engine}: {row}");
+        }
+    }
 }
