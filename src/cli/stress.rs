@@ -123,9 +123,11 @@ impl Arguments {
             .map(|trial| trial.answer.validity)
             .min()
             .map_or(Status::Fine, Status::from);
-        stopped_by
-            .iter()
-            .for_each(|error| complain(&error.clone().within("the run was cut short")));
-        Ok(if stopped_by.is_some() && status != Status::Wrong { Status::Error } else { status })
+        match stopped_by.map(|error| error.clone().within("the run was cut short")) {
+            Some(error) if status != Status::Wrong => return Err(error),
+            Some(error) => complain(&error),
+            None => {}
+        }
+        Ok(status)
     }
 }

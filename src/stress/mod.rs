@@ -13,7 +13,6 @@ use crate::check::transactions::{Answer, Question};
 use crate::engine::{Engine, Identity, Level, Setup, SetupFailure, Storage};
 use crate::error::{Error, Result};
 use crate::history::{Transactions, Workload};
-use crate::interrupt;
 use clients::Crowd;
 pub use clients::Tally;
 use log::Log;
@@ -90,7 +89,6 @@ impl Load {
             return Err(error);
         }
         // What has been recorded is a history all the same.
-        interrupt::take();
         let in_history = |mistake: crate::history::Mistake| mistake.in_file("the history");
         let history = Transactions::read(recording, self.workload).map_err(in_history)?;
 

@@ -114,9 +114,10 @@ fn serializability_agrees_with_trying_every_order() {
         let txns = acts.iter().map(|act| act.0).unique().collect_vec();
         let all = txns.iter().copied().permutations(txns.len()).map(serial).collect_vec();
         let theory = judge(&text);
-        let tests: [(&str, &dyn Fn(&[Act]) -> bool); 2] =
-            [("conflict", &keeps_conflicts), ("view", &|other| view(other) == view(&acts))];
-        kinds.push(tests.map(|(class, is_equivalent)| {
+        kinds.push(["conflict", "view"].map(|class| {
+            let is_equivalent = |other: &[Act]| {
+                if class == "view" { view(other) == view(&acts) } else { keeps_conflicts(other) }
+            };
             let holds = all.iter().any(|other| is_equivalent(other));
             assert_eq!(theory[format!("{class}_serializable")], holds, "{class}: {text}");
             if holds {

@@ -19,6 +19,8 @@ use crate::sql::plan::RowLock;
 use crate::sql::value::{Row, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
+const MAX_VERSIONS: usize = 1_000_000;
+
 impl Executor<'_> {
     /// Fills in generated columns, and applies NOT NULL and CHECK.
     pub(super) fn completed(&self, table: TableId, mut values: Vec<Value>) -> SqlResult<Row> {
@@ -92,6 +94,9 @@ impl Executor<'_> {
         old: Option<VersionId>,
         new: Option<&Row>,
     ) -> Outcome<Option<VersionId>> {
+        if self.heap(table).len() >= MAX_VERSIONS {
+            return Err(SqlError::limit(format!("{MAX_VERSIONS} row versions in one table")).into());
+        }
         let before = old.map(|id| self.heap(table)[id].clone());
         let old_values = before.as_ref().map(|version| &version.values);
         for row in old_values.into_iter().chain(new) {
