@@ -15,7 +15,7 @@ use crate::history::{Content, Hints, History, Operations, Subject, Transactions}
 use crate::report::history::{Checked, validity_word};
 use crate::report::proof::Proof;
 use crate::report::registers::Judged;
-use crate::report::{self, Page};
+use crate::report::{self, Medium, Page, Tone};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -27,9 +27,9 @@ pub struct Arguments {
     model: Option<Subject>,
     #[command(flatten)]
     demands: Demands,
-    /// For single operations: what a register holds at first
-    #[arg(long, default_value = "0", value_name = "VALUE", allow_hyphen_values = true)]
-    initial: String,
+    /// For single operations: what a register holds at first [default: 0]
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    initial: Option<String>,
     /// For single operations: walk through the search for an order
     #[arg(long)]
     explain: bool,
@@ -46,6 +46,9 @@ pub struct Arguments {
     format: Format,
     #[command(flatten)]
     output: Output,
+    /// Flags of elle-cli that have no work to do here, taken so that its scripts run unchanged.
+    #[arg(long = "cycle-search-timeout", aliases = ["plot-format", "plot-timeout", "max-plot-bytes"], hide = true)]
+    _elle_settings: Vec<String>,
 }
 
 /// The JSON is null unless it was asked for.
@@ -62,6 +65,7 @@ impl Arguments {
                 Ok(verdict) => verdicts.push(verdict),
                 Err(error) => {
                     complain(&error);
+                    self.keep_in_report(error.message(), &mut page);
                     errors.push(json!({"file": file, "message": error.message()}));
                 }
             }
@@ -86,15 +90,25 @@ impl Arguments {
     fn check(&self, at: usize, page: &mut Page) -> Result<Verdict> {
         let file = &self.files[at];
         let History { content, warnings } =
-            History::open(file, Hints { subject: self.model, initial: &self.initial })?;
+            History::open(file, Hints { subject: self.model, initial: self.initial.as_deref() })?;
         warnings.iter().for_each(|warning| warn(&format!("{file}: {warning}")));
         let (validity, fields) = match &content {
             Content::Transactions(history) => self.transactions(at, history, page)?,
             Content::Operations(history) => self.operations(at, history, page)?,
         };
+        warnings
+            .iter()
+            .for_each(|warning| self.keep_in_report(&format!("Warning: {warning}"), page));
         let mut json = json!({"file": file, "warnings": warnings});
         report::json::extend(&mut json, fields);
         Ok((validity, json))
+    }
+
+    /// A saved report is read without the terminal that had its errors and warnings.
+    fn keep_in_report(&self, text: &str, page: &mut Page) {
+        if page.medium != Medium::Terminal {
+            page.styled(Tone::Unsure, text);
+        }
     }
 
     /// Writes the file's line, and the report in the form that was asked for.

@@ -98,6 +98,9 @@ impl Arguments {
         }
         let own =
             self.changes.apply(lesson.as_ref().map_or(Setup::default(), |lesson| lesson.setup))?;
+        if self.changes.skew.is_some() && own.clock == Clock::Logical {
+            warn("--skew changes nothing without --clock wall or --clock bounded");
+        }
         // A lesson that has been changed is compared with what it was.
         let contrast = lesson
             .as_ref()

@@ -71,6 +71,11 @@ impl Arguments {
         let levels = choice.profile.levels_or_default(&self.playing.level)?;
         if self.history.is_some() && levels.len() > 1 {
             return Err(Error::new("--history holds one run").help("choose one --level"));
+        } else if self.history.as_ref().and_then(|path| path.extension()).is_some_and(|ending| {
+            ending.eq_ignore_ascii_case("csv") || ending.eq_ignore_ascii_case("tsv")
+        }) {
+            return Err(Error::new("CSV cannot hold transactions")
+                .help("end the --history name in .edn, .json or .jsonl"));
         } else if self.format == Format::Svg && !self.sweep {
             return Err(Error::new("--format svg draws a sweep").help("add --sweep"));
         }

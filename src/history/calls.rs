@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::atom::Atom;
+use super::caveat::Caveat;
 use super::event::{Event, Function, Payload};
 use super::operations::{Call, Object, Operation, Operations, Time};
 use super::{Mistake, Outcome, Reading};
@@ -20,6 +21,7 @@ pub struct Calls {
     first_lines: [Option<u32>; 2],
     /// It matters only if the file turns out to be a history of this kind.
     mistake: Option<Mistake>,
+    unasked_keys: Caveat,
 }
 
 impl Calls {
@@ -55,7 +57,19 @@ impl Calls {
             (Some(Outcome::Ok), Some((open, start))) => {
                 let has_value =
                     event.function == Function::Read || open.payload == Payload::One(Atom::NIL);
-                self.end(process, if has_value { event } else { &open }, start, now)?;
+                if open.payload == Payload::One(Atom::NIL)
+                    && event.function == Function::Read
+                    && matches!(event.payload, Payload::Two(..))
+                {
+                    self.unasked_keys.note(event.line);
+                }
+                let key = if open.key == Atom::NIL { event.key } else { open.key };
+                self.end(
+                    process,
+                    &Event { key, ..if has_value { event.clone() } else { open } },
+                    start,
+                    now,
+                )?;
             }
             (Some(Outcome::Unknown), Some((open, start))) => {
                 self.end(process, &open, start, Time::NEVER)?
@@ -94,12 +108,20 @@ impl Calls {
                 ));
             }
         };
+        if key != Atom::NIL && event.key != Atom::NIL {
+            return Err(Mistake::at(event.line, "this has a :key, and a key in its :value too"));
+        }
+        let key = if key == Atom::NIL { event.key } else { key };
         self.all.push(Operation { client, key, call, start, end, line: event.line });
         Ok(())
     }
 
     /// Also gives the object, if anything in the history shows it.
-    pub fn finish(mut self, initial: Atom) -> Reading<(Operations, Option<Object>)> {
+    pub fn finish(
+        mut self,
+        initial: Atom,
+        warnings: &mut Vec<String>,
+    ) -> Reading<(Operations, Option<Object>)> {
         self.mistake.take().map_or(Ok(()), Err)?;
         let mut open: Vec<_> = std::mem::take(&mut self.open).into_iter().collect();
         open.sort_by_key(|(_, (_, start))| *start);
@@ -107,7 +129,15 @@ impl Calls {
             self.end(process, &event, start, Time::NEVER)?;
         }
         // As in Knossos, a read of nil is one whose value is not known.
-        self.all.retain(|op| initial == Atom::NIL || op.call != Call::Read(Atom::NIL));
+        let mut nil_reads = Caveat::default();
+        self.all
+            .extract_if(.., |op| initial != Atom::NIL && op.call == Call::Read(Atom::NIL))
+            .for_each(|op| nil_reads.note(op.line));
+        warnings.extend(nil_reads.warning("a read of nil matches any value, as in Knossos; if the register starts empty, pass --initial nil"));
+        warnings.extend(
+            self.unasked_keys
+                .warning("a read that names no key returns a pair, which is taken as [key value]"),
+        );
         let first = |has_key| self.all.iter().find(|op| (op.key != Atom::NIL) == has_key);
         if let Some((keyed, bare)) = first(true).zip(first(false)) {
             let (keyed, bare) = (keyed.line, bare.line);

@@ -14,6 +14,8 @@ pub struct Event {
     pub process: Actor,
     pub index: Option<i64>,
     pub line: u32,
+    /// The `:key` field, which some register histories have in place of `[key value]`.
+    pub key: Atom,
     pub payload: Payload,
 }
 
@@ -129,6 +131,7 @@ impl Batch {
             process: Actor::Client(Atom::NIL),
             index: None,
             line: self.lines,
+            key: Atom::NIL,
             payload: Payload::One(Atom::NIL),
         };
         let (start, mut has_type) = (scanner.at, false);
@@ -149,6 +152,7 @@ impl Batch {
                 b"process" => event.process = self.actor(scanner)?,
                 b"index" => event.index = scanner.atom(&mut self.spellings)?.as_number(),
                 b"value" => event.payload = self.payload(scanner)?,
+                b"key" => event.key = scanner.atom(&mut self.spellings)?,
                 _ => scanner.skip()?,
             }
         }
@@ -267,5 +271,11 @@ impl Function {
             Self::Release => "release".into(),
             Self::Other(name) => spellings.show(name),
         }
+    }
+}
+
+impl Step {
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::Read(_) | Self::ReadList(..))
     }
 }

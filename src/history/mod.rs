@@ -2,6 +2,7 @@
 
 mod atom;
 mod calls;
+mod caveat;
 mod event;
 mod operations;
 mod pairing;
@@ -59,7 +60,13 @@ pub struct Hints<'a> {
     /// It must fit the file.
     pub subject: Option<Subject>,
     /// A register's first value, spelt as the file would spell it.
-    pub initial: &'a str,
+    pub initial: Option<&'a str>,
+}
+
+impl Hints<'_> {
+    fn initial(&self) -> &str {
+        self.initial.unwrap_or("0")
+    }
 }
 
 pub enum Content {
@@ -160,9 +167,9 @@ impl History {
             )));
         }
         Subject::settle(Some(Subject::CasRegister), hints.subject)?;
-        let operations = sheet::read(&head, hints.initial)?;
+        let (operations, ignored) = sheet::read(&head, hints.initial())?;
         Ok(Self {
-            warnings: operations.keys_alike().into_iter().collect(),
+            warnings: ignored.into_iter().chain(operations.keys_alike()).collect(),
             content: Content::Operations(operations),
         })
     }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::atom::{Atom, Numbering};
+use super::caveat::Caveat;
 use super::event::{Batch, Event, Payload, Step};
 use super::transactions::{Action, Op, Transaction, Transactions, TxnId, Workload};
 use super::{Mistake, Outcome, Reading};
@@ -22,6 +23,8 @@ pub struct Pairing {
     /// The first line that only a list history could have, and the first for registers.
     first_lines: [Option<u32>; 2],
     spare: Vec<Vec<(Atom, Step)>>,
+    uninvoked: Caveat,
+    unanswered: Caveat,
 }
 
 #[derive(Default)]
@@ -41,10 +44,9 @@ struct Invocation {
 
 impl Invocation {
     fn asks_for(&self, steps: &[(Atom, Step)]) -> bool {
-        let is_read = |step: &Step| matches!(step, Step::Read(_) | Step::ReadList(..));
         self.steps.len() == steps.len()
             && self.steps.iter().zip(steps).all(|(asked, done)| {
-                asked == done || (asked.0 == done.0 && is_read(&asked.1) && is_read(&done.1))
+                asked == done || (asked.0 == done.0 && asked.1.is_read() && done.1.is_read())
             })
     }
 }
@@ -89,6 +91,14 @@ impl Pairing {
         };
         if let Some(open) = client.answered_by(steps) {
             invocation = Invocation { line: event.line, index, ..open };
+        } else if outcome == Outcome::Ok {
+            self.uninvoked.note(event.line);
+        }
+        if outcome == Outcome::Ok
+            && steps.is_empty()
+            && invocation.steps.iter().any(|(_, step)| step.is_read())
+        {
+            self.unanswered.note(event.line);
         }
         if outcome == Outcome::Ok && process != Atom::NIL {
             client.last_commit = Some(self.history.all.len() as TxnId);
@@ -163,6 +173,18 @@ impl Pairing {
         let known = &mut lists[list as usize];
         known.extend(read.get(known.len()..).unwrap_or_default());
         Action::ReadList { list, length: read.len() as u32 }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        [
+            self.uninvoked.warning(
+                "an :ok has no :invoke, so it may have begun at any time and stale reads go unseen",
+            ),
+            self.unanswered
+                .warning("an :ok does not say what was read, so those reads are not checked"),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     /// An invocation that is still open may or may not have committed. Also gives the workload,

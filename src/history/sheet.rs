@@ -1,6 +1,7 @@
 //! Register histories in CSV, as people type them and as spreadsheets save them.
 
 use csv::ByteRecord;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::atom::{Atom, Spellings};
@@ -8,6 +9,9 @@ use super::operations::{Call, Operation, Operations, Time, decimal};
 use super::{Mistake, Reading};
 
 const COLUMNS: [&str; 6] = ["client", "op", "key", "value", "start", "end"];
+
+/// The key is the one column that may be missing, so under another name it could go unnoticed.
+const KEY_NAMES: [&str; 6] = ["keys", "variable", "var", "register", "object", "item"];
 
 /// The row that names the columns. Any rows above it are a title.
 pub struct Header {
@@ -31,8 +35,8 @@ impl Header {
 
 /// An index into [`COLUMNS`].
 fn column_named(cell: &[u8]) -> Option<usize> {
-    let name = tidy(cell);
-    COLUMNS.iter().position(|column| name.eq_ignore_ascii_case(column.as_bytes()))
+    let is = |name: &&str| tidy(cell).eq_ignore_ascii_case(name.as_bytes());
+    COLUMNS.iter().position(|column| is(column) || (*column == "key" && KEY_NAMES.iter().any(is)))
 }
 
 /// A cell without the spaces around it, or the quotes that a space before them has kept.
@@ -67,14 +71,19 @@ struct Sheet {
     /// Where each of [`COLUMNS`] stands.
     places: [Option<usize>; 6],
     width: usize,
-    /// Spreadsheets that write 1,5 for one and a half put semicolons between cells.
-    has_decimal_comma: bool,
+    delimiter: u8,
     spellings: Spellings,
     /// A name in small letters, and the client as it was first spelt.
     clients: FxHashMap<Vec<u8>, Atom>,
 }
 
-pub fn read(text: &[u8], initial: &str) -> Reading<Operations> {
+/// Also gives a warning if any column is ignored.
+pub fn read(text: &[u8], initial: &str) -> Reading<(Operations, Option<String>)> {
+    if initial.contains('=') {
+        return Err(Mistake::new(
+            "--initial is one value for all keys; give a key its own by a write before the other rows",
+        ));
+    }
     let Header { delimiter, offset } = Header::find(text).ok_or_else(|| {
         Mistake::new(format!("no row names the columns; the first should be {}", COLUMNS.join(",")))
     })?;
@@ -83,8 +92,24 @@ pub fn read(text: &[u8], initial: &str) -> Reading<Operations> {
         format.delimiter(delimiter).has_headers(false).flexible(true).from_reader(&text[offset..]);
     let (mut row, mut lines) = (ByteRecord::new(), Lines { text, counted: 0, line: 1 });
     rows.read_byte_record(&mut row).map_err(Mistake::new)?;
+    let header_line = lines.at(offset);
     let mut sheet =
-        Sheet::new(&row, delimiter).map_err(|message| Mistake::at(lines.at(offset), message))?;
+        Sheet::new(&row, delimiter).map_err(|message| Mistake::at(header_line, message))?;
+    let unknown =
+        row.iter().map(tidy).filter(|name| !name.is_empty() && column_named(name).is_none());
+    let unknown = unknown.map(String::from_utf8_lossy).join(", ");
+    let warning = (!unknown.is_empty()).then(|| format!("these columns are ignored: {unknown}"));
+    if format
+        .from_reader(&text[..offset])
+        .byte_records()
+        .flatten()
+        .any(|title| sheet.operation(&title, 0).is_ok())
+    {
+        return Err(Mistake::at(
+            header_line,
+            "an operation stands above this header; move the header up",
+        ));
+    }
     let mut all = Vec::new();
     while rows.read_byte_record(&mut row).map_err(Mistake::new)? {
         let line = lines.at(offset + row.position().map_or(0, |position| position.byte() as usize));
@@ -112,7 +137,7 @@ pub fn read(text: &[u8], initial: &str) -> Reading<Operations> {
         ..Operations::default()
     }
     .sorted();
-    refuse_overlaps(&history).map(|()| history)
+    refuse_overlaps(&history).map(|()| (history, warning))
 }
 
 impl Sheet {
@@ -135,7 +160,7 @@ impl Sheet {
         Ok(Self {
             places,
             width: header.len(),
-            has_decimal_comma: delimiter == b';',
+            delimiter,
             spellings: Spellings::default(),
             clients: FxHashMap::default(),
         })
@@ -146,6 +171,14 @@ impl Sheet {
     }
 
     fn operation(&mut self, row: &ByteRecord, line: u32) -> Result<Operation, String> {
+        let holds_a_row = |cell: &[u8]| {
+            cell.split(|byte| b"\r\n".contains(byte))
+                .skip(1)
+                .any(|line| line.iter().filter(|byte| **byte == self.delimiter).count() >= 4)
+        };
+        if row.as_slice().iter().any(|byte| b"\r\n".contains(byte)) && row.iter().any(holds_a_row) {
+            return Err("a quote is not closed, and swallows the rows below".into());
+        }
         let is_short = self.places.iter().flatten().any(|place| *place >= row.len());
         if is_short || row.iter().skip(self.width).any(|cell| !tidy(cell).is_empty()) {
             return Err(format!(
@@ -174,6 +207,10 @@ impl Sheet {
             return Err("the client is empty".into());
         } else if !has_value && (end != Time::NEVER || matches!(call, Call::Write(_))) {
             return Err("the value is empty".into());
+        } else if has_value && end == Time::NEVER && matches!(call, Call::Read(_)) {
+            return Err(
+                "this read has a value but no end; leave both empty if no answer came".into()
+            );
         }
         let spelt = || self.spellings.atom(client);
         let client = *self.clients.entry(client.to_ascii_lowercase()).or_insert_with(spelt);
@@ -181,9 +218,10 @@ impl Sheet {
         Ok(Operation { client, key, call, start, end, line })
     }
 
+    /// Spreadsheets that write 1,5 for one and a half put semicolons between cells.
     fn with_point<'a>(&self, cell: &'a [u8]) -> std::borrow::Cow<'a, str> {
         let text = String::from_utf8_lossy(cell);
-        if self.has_decimal_comma { text.replace(',', ".").into() } else { text }
+        if self.delimiter == b';' { text.replace(',', ".").into() } else { text }
     }
 
     fn time(&self, cell: &[u8], column: &str) -> Result<Time, String> {

@@ -90,11 +90,19 @@ impl Sorter {
     }
 
     pub fn finish(mut self, hints: Hints) -> Reading<History> {
-        let are_calls_meant = matches!(hints.subject, Some(Subject::CasRegister | Subject::Mutex));
-        if !self.pairing.is_empty()
-            || (self.calls.is_empty() && !(are_calls_meant && self.events > 0))
-        {
-            let warnings = self.note_of_set_aside().into_iter().collect();
+        // Where only the nemesis acted, the clients' history is empty, and Knossos calls that valid.
+        let is_idle = matches!(hints.subject, Some(Subject::CasRegister | Subject::Mutex))
+            && matches!(self.set_aside[..], [(None, _)]);
+        if !self.pairing.is_empty() || (self.calls.is_empty() && !is_idle) {
+            if hints.initial.is_some_and(|initial| !["nil", "null"].contains(&initial))
+                && !self.pairing.is_empty()
+            {
+                return Err(Mistake::new(
+                    "--initial is for single operations; in a history of transactions each key starts as nil",
+                ));
+            }
+            let warnings =
+                self.note_of_set_aside().into_iter().chain(self.pairing.warnings()).collect();
             return Ok(History {
                 content: Content::Transactions(self.transactions(hints.subject)?),
                 warnings,
@@ -104,11 +112,11 @@ impl Sorter {
             matches!(kind, None | Some(Function::Other(_) | Function::Transaction))
         });
         let initial =
-            Scanner::new(format!("{} ", hints.initial).as_bytes()).atom(&mut self.spellings);
+            Scanner::new(format!("{} ", hints.initial()).as_bytes()).atom(&mut self.spellings);
         let initial =
             initial.map_err(|_| Mistake::new("--initial is not a value in EDN or JSON"))?;
         let mut warnings = Vec::from_iter(self.note_of_set_aside());
-        let (operations, found) = self.calls.finish(initial)?;
+        let (operations, found) = self.calls.finish(initial, &mut warnings)?;
         Subject::settle(found.map(Subject::from), hints.subject)?;
         warnings.extend(
             operations

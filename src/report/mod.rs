@@ -20,4 +20,4 @@ pub mod text;
 pub mod textbook;
 mod words;
 
-pub use page::{Medium, Page, printable};
+pub use page::{Medium, Page, Tone, printable};

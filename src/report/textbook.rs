@@ -148,6 +148,10 @@ impl<'a> Theory<'a> {
         if !unfinished.is_empty() {
             page.paragraph(&format!("The schedule does not end {}. The graph includes such transactions, and the runs commit them last.", words::list(unfinished)));
         }
+        let items = self.schedule.acts.iter().map(|act| &act.item).unique();
+        if !items.map(|item| item.trim_end_matches(char::is_numeric)).all_unique() {
+            page.paragraph("Names such as x0 and x1 are taken as different items, not as versions of one. For versions, write plain x, and see below which one each level reads.");
+        }
         page.paragraph("These classes assume that a read sees the last write. A level may show it an older one, or make it wait.");
     }
 

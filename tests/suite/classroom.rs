@@ -97,7 +97,7 @@ fn write_skew_steps_to_its_cycle_beside_ssi() {
 
     page.click(&chip(9));
     page.click(".guess input");
-    page.press(&[RIGHT]);
+    page.press(&[' ']);
     page.shows(".column + .column .moment.now .card", &["COMMIT"]);
     assert!(!page.texts(".columns")[0].contains("40001"));
     page.press(&[RIGHT]);

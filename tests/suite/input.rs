@@ -12,7 +12,7 @@ pub fn register(suite: &mut Suite) {
         passwords_are_never_printed,
         mistakes_in_a_spec_point_at_their_line,
         the_output_never_replaces_the_scenario,
-        damaged_scenarios_never_crash, damaged_scripts_of_every_spelling_never_crash,
+        nothing_in_a_history_is_dropped_in_silence, damaged_scenarios_never_crash, damaged_scripts_of_every_spelling_never_crash,
     );
 }
 
@@ -237,5 +237,35 @@ fn damaged_scripts_of_every_spelling_never_crash() {
             statuses.insert(outcome.status);
         }
         assert_eq!(statuses.len(), 2, "some should run and some be refused: {samples:?}");
+    }
+}
+
+fn nothing_in_a_history_is_dropped_in_silence() {
+    let call = |f: &str, asked: &str, answered: &str| {
+        format!(
+            "{{:process 0 :type :invoke :f :{f} :value {asked}}}\n{{:process 0 :type :ok :f :{f} :value {answered}}}\n"
+        )
+    };
+    let header = "client,op,value,start,end";
+    for (history, flags, status, says) in [
+        (format!("variable,{header}\nx,a,write,1,0,1\ny,b,read,1,2,3"), &[][..], 1, "2 keys"),
+        (format!("{header},status\na,write,1,0,1,fail"), &[], 0, "columns are ignored: status"),
+        (format!("{header},note\na,write,1,0,1,\"first\nb,read,0,2,3,stale"), &[], 2, "line 2: a quote is not closed"),
+        (format!("{header},note\na,write,1,0,1,\"two\nlines, long\"\nb,read,0,2,3,"), &[], 1, "line 4"),
+        (format!("a,write,1,0,1\n{header}\nb,read,0,2,3"), &[], 2, "above this header"),
+        (format!("{header}\na,read,7,0,"), &[], 2, "a value but no end"),
+        (format!("{header}\na,read,5,0,1"), &["--initial", "x=5,y=7"], 2, "one value for all keys"),
+        (call("write", "1", "1") + &call("read", "nil", "nil"), &[], 0, "line 4: a read of nil"),
+        (call("write", "1 :key :x", "1") + &call("read", "nil :key :y", "1"), &[], 1, "2 keys"),
+        (call("write", "[1 2]", "[1 2]") + &call("read", "nil", "[1 2]"), &[], 0, "taken as [key value]"),
+        (call("lock", "nil", "nil"), &["-m", "mutex"], 2, "nothing to check"),
+        (call("txn", "[[:w 1 1]]", "[[:w 1 1]]") + &call("txn", "[[:r 1 nil]]", "nil"), &["--plot-format", "svg"], 0, "does not say what was read"),
+        (call("txn", "[[:r 1 nil]]", "[[:r 1 0]]"), &["--initial", "0"], 2, "starts as nil"),
+        ("{:process 0 :type :ok :value [[:append 1 1]]}\n{:process 1 :type :ok :value [[:r 1 []]]}".into(), &[], 0, "line 1 and 1 more: an :ok has no :invoke"),
+    ] {
+        let outcome = with_input(&[&["check", "-", "-f", "markdown"], flags].concat(), &history);
+        assert_eq!(outcome.status, status, "{history}\n{outcome:#?}");
+        let report = if status == 2 { outcome.stderr } else { outcome.stdout.replace('\\', "") };
+        assert!(report.contains(says), "{history}\n{report}");
     }
 }

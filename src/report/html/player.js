@@ -66,6 +66,9 @@ document.addEventListener("click", ({ target }) => {
   else if (button) show(button.closest(".player"), Number(button.dataset.frame));
 });
 
+// With the focus left on the box, the next space would untick it instead of stepping.
+document.addEventListener("change", ({ target }) => target.matches(".guess input") && target.blur());
+
 document.addEventListener("keydown", (event) => {
   // A presenter's clicker sends Page Down and Page Up.
   const where = { ArrowRight: "next", " ": "next", PageDown: "next", ArrowLeft: "back", PageUp: "back", Home: "start", End: "end" }[event.key];
