@@ -58,8 +58,10 @@ pub struct Exploration {
     pub covered: u128,
     /// A digest of each distinct outcome: every step's result, and the final state.
     pub outcomes: BTreeSet<u128>,
-    /// Why the serial replay could not judge some runs, if it could not.
+    /// Why some runs could not be judged, if any could not.
     pub undecided: Option<&'static str>,
+    /// Whether any order does.
+    pub commits_a_write: bool,
     /// The errors that come only from running at the same time.
     pub retry_on: BTreeSet<SqlState>,
     /// The errors that come even when the sessions run one after another.
@@ -115,6 +117,8 @@ pub fn explore(
     } else {
         judge.play_serially(engine)?
     };
+    let proves_nothing =
+        !tally.commits_a_write && !serial.data_errors.is_empty() && !tally.cut_short;
     let simplest = std::mem::take(&mut tally.simplest);
     let simplest = if interrupted {
         simplest
@@ -135,7 +139,9 @@ pub fn explore(
         interleavings: space.interleavings(),
         executed: tally.runs,
         covered: tally.orders,
-        undecided: tally.undecided,
+        undecided: tally.undecided.or(proves_nothing
+            .then_some("no write commits in any order, because a statement always fails")),
+        commits_a_write: tally.commits_a_write,
         retry_on: &tally.conflicts | &(&tally.data_errors - &serial.data_errors),
         serial_errors: serial.data_errors,
         findings: simplest.into_iter().map(&mut finding).collect::<Result<_>>()?,

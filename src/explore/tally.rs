@@ -49,6 +49,7 @@ pub struct Tally {
     pub orders: u128,
     pub cut_short: bool,
     pub interrupted: bool,
+    pub commits_a_write: bool,
     pub outcomes: BTreeSet<u128>,
     pub simplest: BTreeMap<Kind, Schedule>,
     pub undecided: Option<&'static str>,
@@ -63,6 +64,7 @@ impl Tally {
         self.orders = self.orders.saturating_add(other.orders);
         self.cut_short |= other.cut_short;
         self.interrupted |= other.interrupted;
+        self.commits_a_write |= other.commits_a_write;
         self.outcomes.extend(other.outcomes);
         other.simplest.into_iter().for_each(|(kind, schedule)| self.offer(kind, schedule));
         self.undecided = self.undecided.max(other.undecided);
@@ -85,6 +87,7 @@ pub struct Judge<'a> {
     pub experiment: Experiment,
     /// Many orders end alike, and each ending needs its serial replay only once.
     replays: Mutex<HashMap<u128, Replay>>,
+    cycles: Mutex<HashMap<u128, bool>>,
 }
 
 impl<'a> Judge<'a> {
@@ -94,6 +97,7 @@ impl<'a> Judge<'a> {
             level,
             experiment: Experiment::new(space.scenario.clone(), level),
             replays: Mutex::default(),
+            cycles: Mutex::default(),
         }
     }
 
@@ -128,7 +132,7 @@ impl<'a> Judge<'a> {
         }
         let mut tally = Tally { runs: 1, orders: 1, ..Tally::default() };
         let kinds = match branch.player.finish(engine) {
-            Ok(trace) => self.examine(engine, &trace, &mut tally)?,
+            Ok(trace) => self.examine(engine, &trace, &branch.schedule, &mut tally)?,
             Err(error) if error.is_stuck() => vec![Kind::Deadlock],
             Err(error) => return Err(error),
         };
@@ -144,23 +148,37 @@ impl<'a> Judge<'a> {
         Ok(tally)
     }
 
+    /// The graph is too slow to build for every run, but it can decide some that the replay cannot.
+    fn has_cycle(&self, engine: &mut dyn Engine, key: u128, schedule: &[usize]) -> Result<bool> {
+        remembered(&self.cycles, key, || {
+            let run = Experiment::new(self.space.scenario.rescheduled(schedule)?, self.level)
+                .run(engine)?;
+            Ok(run.graph.has_data_anomaly())
+        })
+    }
+
     fn examine(
         &self,
         engine: &mut dyn Engine,
         trace: &Trace,
+        schedule: &[usize],
         tally: &mut Tally,
     ) -> Result<Vec<Kind>> {
         let ending = self.experiment.conclude(engine)?;
         let outcome = outcome(trace, &ending);
         tally.outcomes.insert(outcome);
-        let known =
-            self.replays.lock().unwrap_or_else(PoisonError::into_inner).get(&outcome).cloned();
-        let replay = known.map_or_else(|| self.experiment.replay(engine, trace, &ending), Ok)?;
-        self.replays.lock().unwrap_or_else(PoisonError::into_inner).insert(outcome, replay.clone());
+        let replay =
+            remembered(&self.replays, outcome, || self.experiment.replay(engine, trace, &ending))?;
+        let mut is_unserializable = replay == Replay::Impossible;
         if let Replay::Undecided(reason) = replay {
             tally.undecided = Some(reason);
+            is_unserializable =
+                self.has_cycle(engine, digest(&(outcome, commit_order(trace))), schedule)?;
         }
         for op in &trace.ops {
+            tally.commits_a_write |= op.traits().writes
+                && op.error().is_none()
+                && op.sent.txn.is_some_and(|txn| trace.is_committed(txn));
             tally.waiting_steps.extend(op.sent.step.filter(|_| op.sent.wait.is_some()));
             let errors = if op.lost_to_concurrency() {
                 &mut tally.conflicts
@@ -172,7 +190,7 @@ impl<'a> Judge<'a> {
         let shown = [
             (Kind::Invariant, ending.invariants_hold.contains(&false)),
             (Kind::Assertion, trace.failed_assertions().next().is_some()),
-            (Kind::NotSerializable, replay == Replay::Impossible),
+            (Kind::NotSerializable, is_unserializable),
             (
                 Kind::Deadlock,
                 trace
@@ -183,6 +201,22 @@ impl<'a> Judge<'a> {
         ];
         Ok(shown.into_iter().filter(|(_, shown)| *shown).map(|(kind, _)| kind).collect())
     }
+}
+
+/// The lock is not held during the work, so two cores may now and then both do it.
+fn remembered<T: Clone>(
+    memory: &Mutex<HashMap<u128, T>>,
+    key: u128,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let open = || memory.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = open().get(&key).cloned();
+    known.map_or_else(|| work().inspect(|value| _ = open().insert(key, value.clone())), Ok)
+}
+
+fn commit_order(trace: &Trace) -> Vec<usize> {
+    let committed = trace.committed().into_iter().map(|txn| trace.transactions[txn]);
+    committed.sorted_by_key(|txn| txn.ended).map(|txn| txn.session).collect()
 }
 
 /// All that the sessions saw and left, whatever the order in which they did so.

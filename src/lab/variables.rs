@@ -11,6 +11,8 @@ use crate::sql::value::Declared;
 pub struct Variables {
     /// Latest last.
     bound: Vec<Arc<(Column, Cell)>>,
+    /// Names that one result has given two different values.
+    ambiguous: Vec<String>,
     /// Whether a step was skipped or failed, after which an unbound name is NULL.
     pub missed_a_step: bool,
 }
@@ -25,6 +27,7 @@ impl Variables {
 
     pub fn set(&mut self, name: &str, type_name: &str, cell: Cell) {
         self.bound.retain(|bound| bound.0.name != name);
+        self.ambiguous.retain(|other| other != name);
         self.bound.push(Arc::new((
             Column { name: name.to_owned(), type_name: type_name.to_owned() },
             cell,
@@ -35,12 +38,15 @@ impl Variables {
         if let Some(count) = answer.count {
             self.set("row_count", "integer", Some(count.to_string()));
         }
-        for (at, column) in answer.columns.iter().flat_map(|columns| columns.iter()).enumerate() {
-            self.set(
-                &column.name,
-                &column.type_name,
-                answer.rows.first().and_then(|row| row[at].clone()),
-            );
+        let columns = answer.columns.as_deref().unwrap_or_default();
+        let cell = |at: usize| answer.rows.first().and_then(|row| row[at].as_ref());
+        for (at, column) in columns.iter().enumerate() {
+            self.set(&column.name, &column.type_name, cell(at).cloned());
+            if (0..at)
+                .any(|earlier| columns[earlier].name == column.name && cell(earlier) != cell(at))
+            {
+                self.ambiguous.push(column.name.clone());
+            }
         }
     }
 
@@ -73,6 +79,12 @@ impl Variables {
                 self.bound.iter().rfind(|bound| same(&bound.0.name, &variable.name))
             };
             match named(|a, b| a == b).or_else(|| named(str::eq_ignore_ascii_case)) {
+                Some(bound) if self.ambiguous.contains(&bound.0.name) => Err(Error::new(format!(
+                    "two columns of one result are named `{}`, and their values differ",
+                    bound.0.name
+                ))
+                .at(&scenario.file, variable.span.clone())
+                .help("give one of them another name with AS")),
                 Some(bound) => Ok(literal(&bound.0, &bound.1)),
                 None if self.missed_a_step => Ok("NULL".to_owned()),
                 None => {

@@ -144,6 +144,7 @@ pub(super) fn dead_end(advice: &Advice) -> Option<String> {
 
 pub fn text(advice: &Advice, engine: &Identity, second: Option<&Identity>, page: &mut Page) {
     text::heading(&advice.original, engine, page);
+    explore::warn_of_serial_errors(advice.trials.first().map(|trial| &trial.exploration), page);
     let show_diff = |trial: &Trial, page: &mut Page| show_diff(advice, trial, page);
     match dead_end(advice) {
         Some(reason) => page.styled(Tone::Bad, reason.trim_end()),

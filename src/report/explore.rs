@@ -45,6 +45,21 @@ pub(super) fn result(exploration: &Exploration) -> String {
     }
 }
 
+/// A search says little about a transaction that never gets through.
+pub(super) fn warn_of_serial_errors<'a>(
+    explorations: impl IntoIterator<Item = &'a Exploration>,
+    page: &mut Page,
+) {
+    let codes = explorations
+        .into_iter()
+        .flat_map(|exploration| &exploration.serial_errors)
+        .unique()
+        .collect_vec();
+    if !codes.is_empty() {
+        page.bullet(&format!("A statement fails with {} even when the sessions run one after another. If that is not meant, see `isolab run`.", words::list(codes)));
+    }
+}
+
 /// `second` is the engine that was asked to confirm the findings.
 pub fn text(
     scenario: &Scenario,
@@ -87,6 +102,7 @@ pub fn text(
             ));
         }
     }
+    warn_of_serial_errors(explorations, page);
     // One schedule often shows several kinds of finding, at several levels. It is told once.
     let all = explorations
         .iter()
@@ -153,6 +169,7 @@ pub fn json(scenario: &Scenario, engine: &Identity, explorations: &[Exploration]
             "outcomes": exploration.outcomes.len(),
             "outcomes_digest": format!("{:032x}", exploration.outcomes.iter().fold(0, |all, one| all ^ one)),
             "undecided_because": exploration.undecided,
+            "serial_errors": exploration.serial_errors.iter().map(|code| code.as_str()).collect_vec(),
             "retry_on": exploration.retry_on.iter().map(|code| code.as_str()).collect_vec(),
             "findings": exploration.findings.iter().map(finding).collect_vec(),
         })

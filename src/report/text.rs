@@ -33,6 +33,12 @@ pub fn heading(scenario: &Scenario, engine: &Identity, page: &mut Page) {
         page.paragraph(&heading.story);
     }
     page.paragraph(&format!("Engine: {} {}", engine.name, engine.version));
+    if let Some(step) = scenario.unchecked_carry() {
+        page.gap();
+        page.styled(Tone::Unsure, &format!(
+            "Note: in `{}`, {} acts on a value from an earlier transaction. A serializable run may still lose an update that way, and only an invariant or an ASSERT can show it.",
+            words::shorten(&step.text, 60), scenario.session_name(step.session)));
+    }
     page.gap();
 }
 

@@ -362,14 +362,10 @@ pub fn remarks(run: &Run) -> Vec<String> {
         .map(|at| format!("{} was still open at the end, and was rolled back.", txn(run, at)))
         .collect();
     remarks.extend(run.without_ssi.as_deref().map(ssi_need));
-    let has_data_cycle = run
-        .graph
-        .findings
-        .iter()
-        .any(|finding| finding.edges.iter().all(|dependency| dependency.change.is_some()));
+
     match &run.replay {
         Replay::Serial { .. } if run.breaks_a_rule() => remarks.push(serial_but_wrong(run)),
-        Replay::Serial { .. } if has_data_cycle => {
+        Replay::Serial { .. } if run.graph.has_data_anomaly() => {
             remarks.push("The graph has an anomaly, yet a serial order gives the same results. The values happen to hide it this time; others may not.".into());
         }
         Replay::Serial { .. } if !run.graph.findings.is_empty() => {

@@ -225,6 +225,39 @@ impl Scenario {
         session.map_or(labels::REPLICA, |session| &self.sessions[session].name)
     }
 
+    /// The first write that uses a variable though its own transaction has read nothing yet, where
+    /// no invariant or assertion could show that the value was stale.
+    pub fn unchecked_carry(&self) -> Option<&Step> {
+        if !self.invariants.is_empty()
+            || self.steps.iter().any(|step| matches!(step.action, Action::Assert(_)))
+        {
+            return None;
+        }
+        // For each session inside a transaction, whether that has had a query.
+        let mut has_queried = vec![None; self.sessions.len()];
+        self.steps.iter().find(|step| {
+            let (Some(session), Action::Send(statement)) = (step.session, &step.action) else {
+                return false;
+            };
+            let own = &mut has_queried[session];
+            let mut variables = statement
+                .sql
+                .variables
+                .iter()
+                .chain(step.guard.iter().flat_map(|guard| &guard.variables));
+            let carries = *own != Some(true)
+                && statement.command.traits().is_some_and(|traits| traits.writes)
+                && variables.any(|variable| &*variable.name != "session");
+            match &statement.command {
+                Command::Begin(_) => *own = Some(false),
+                Command::Data(_) => *own = own.map(|_| true),
+                command if command.ends_transaction() && step.guard.is_none() => *own = None,
+                _ => {}
+            }
+            carries
+        })
+    }
+
     pub fn uses_replica(&self) -> bool {
         self.sessions.iter().any(|session| session.on_replica)
             || self.steps.iter().any(|step| step.session.is_none())

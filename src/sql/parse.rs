@@ -23,6 +23,9 @@ pub fn expression(sql: &str) -> SqlResult<ast::Expr> {
 
 fn parse<T>(sql: &str, rule: fn(&mut Parser) -> Result<T, ParserError>) -> SqlResult<T> {
     let lexed = token::lex(sql).map_err(|error| SqlError::syntax(error.message))?;
+    if token::starts_with(&lexed.tokens, &["alter", "sequence"]) {
+        return Err(SqlError::unsupported("ALTER SEQUENCE"));
+    }
     let tokens = bridge_lock_clauses(bridge_conflict_target(lexed.tokens, sql));
     // The parser hands a location back only inside its message; the column carries our offset.
     let located = tokens.into_iter().map(|Token { kind, span }| {

@@ -15,7 +15,7 @@ pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &[];
         pruning_changes_nothing_on_random_programs,
         pruning_changes_nothing_on_the_catalogue,
-        a_finding_is_the_simplest_and_replays,
+        a_finding_is_the_simplest_and_replays, nothing_is_safe_by_default, advice_fits_the_rule_and_not_the_values,
         the_answer_is_the_same_on_any_number_of_cores,
         a_bounded_search_claims_no_proof,
         ctrl_c_prints_what_was_found,
@@ -294,4 +294,56 @@ fn advice_says_why_nothing_helps() {
 fn one_transaction_may_be_enough_to_raise() {
     isolab(&["advise", "read-skew"])
         .says(&["Run only auditor at repeatable read", "BEGIN ISOLATION LEVEL REPEATABLE READ"]);
+}
+
+const ACCOUNT: &str =
+    "CREATE TABLE acct (id int PRIMARY KEY, bal int NOT NULL); INSERT INTO acct VALUES (1, 100);";
+
+fn nothing_is_safe_by_default() {
+    let search =
+        |script: &str| with_input(&["explore", "-", "-l", "rc"], format!("{ACCOUNT} {script}"));
+    let always_fails = search(
+        "a, b: BEGIN; SELECT bal FROM acct; UPDATE acct SET bal = :bal - 1; INSERT INTO acct VALUES (2); COMMIT;",
+    );
+    always_fails.says(&["no write commits", "fails with 23502"]);
+    let behind_a_queue = search("CREATE TABLE jobs (id int); INSERT INTO jobs VALUES (1), (2);
+        a, b: BEGIN; SELECT id FROM jobs ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED; SELECT bal FROM acct; UPDATE acct SET bal = :bal + 1; COMMIT;");
+    behind_a_queue.says(&["lost update"]);
+    assert_eq!((always_fails.status, behind_a_queue.status), (3, 1));
+    search("a, b: SELECT bal FROM acct; BEGIN; UPDATE acct SET bal = :bal - 1; COMMIT;")
+        .says(&["a value from an earlier transaction"]);
+    search("a: SELECT id, bal AS id FROM acct; DELETE FROM acct WHERE id = :id;")
+        .is_refused(&["two columns of one result are named `id`"]);
+}
+
+fn advice_fits_the_rule_and_not_the_values() {
+    let fixes = |script: &str| {
+        with_input(&["advise", "-", "-f", "json"], format!("{ACCOUNT} {script}")).json()["fixes"]
+            .take()
+    };
+    let entries =
+        "CREATE TABLE entries (acct int REFERENCES acct, amount int, email text, gone date);";
+    let has = |fixes: &serde_json::Value, field: &str, text: &str| {
+        each(fixes, field).iter().any(|fix| fix.contains(text))
+    };
+    let by_sum = fixes(&format!("{entries} a, b: BEGIN; SELECT false AS locked; SELECT sum(amount) FROM entries WHERE acct = 1;
+        IF :sum IS NULL AND NOT :locked THEN INSERT INTO entries VALUES (1, 60); COMMIT;"));
+    assert!(
+        !has(&by_sum, "summary", "unique")
+            && has(&by_sum, "scenario", "SELECT 1 AS locked_row FROM acct"),
+        "{by_sum:#}"
+    );
+    let by_key = fixes(&format!("{entries} a, b: BEGIN; SELECT count(*) FROM entries WHERE lower(entries.email) = lower('A') AND gone IS NULL;
+        IF :count = 0 THEN INSERT INTO entries (amount, email) VALUES (5, 'a'); COMMIT;"));
+    assert_eq!(
+        by_key[0]["summary"],
+        "Add a unique index on entries (lower(email)) WHERE gone IS NULL"
+    );
+    let joined = fixes(&format!(
+        "{entries} a, b: BEGIN; SELECT bal FROM acct x LEFT JOIN entries ON acct = id; UPDATE acct SET bal = :bal - 1; COMMIT;"
+    ));
+    assert!(has(&joined, "scenario", "FOR UPDATE OF x"), "{joined:#}");
+    let parent = fixes(&format!("{entries} a, b: BEGIN; a: SELECT count(*) FROM entries WHERE acct = 1; b: SELECT id FROM acct WHERE id = 1 AND bal > 0;
+        a: IF :count = 0 THEN UPDATE acct SET bal = 0; b: IF :id = 1 THEN INSERT INTO entries VALUES (1); a, b: COMMIT;"));
+    assert!(has(&parent, "summary", "Lock the parent row"), "{parent:#}");
 }

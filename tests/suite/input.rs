@@ -86,6 +86,11 @@ fn sql_that_mvcc_lacks_is_named() {
         ("a: SELECT 'a' COLLATE \"C\"", "COLLATE"),
         ("a: SET enable_seqscan = off", "enable_seqscan"),
         ("a: TRUNCATE t", "changing the schema"),
+        ("a: SELECT t.xmax FROM t", "system column xmax"),
+        (
+            "CREATE SCHEMA IF NOT EXISTS \"public\"; CREATE SEQUENCE s; ALTER SEQUENCE s OWNED BY t.id; a: BEGIN",
+            "ALTER SEQUENCE",
+        ),
         ("CREATE TABLE u (id int) PARTITION BY RANGE (id); a: BEGIN", "PARTITION BY"),
         ("CREATE TABLE u (id int UNIQUE DEFERRABLE); a: BEGIN", "deferrable unique"),
         ("CREATE TABLE u (at point); a: BEGIN", "type"),

@@ -9,6 +9,7 @@ use crate::programs::{Flavour, Program};
 use crate::support::{Suite, each, items, play_all, setting};
 
 pub fn register(suite: &mut Suite) {
+    crate::tests!(suite, &[]; a_value_drawn_again_after_a_wait_raises_no_alarm);
     crate::tests!(suite, &[];
         ssi_and_strict_commit_no_cycle,
         snapshot_isolation_shows_only_write_skew,
@@ -116,4 +117,25 @@ fn read_uncommitted_shows_dirty_reads() {
         &["G1a", "G1b", "G1c"],
         &["G0"],
     );
+}
+
+fn a_value_drawn_again_after_a_wait_raises_no_alarm() {
+    for value in [
+        "gen_random_uuid()",
+        "random()",
+        "nextval('s')",
+        "clock_timestamp()",
+        "statement_timestamp() || ' ' || random()",
+    ] {
+        let script = format!(
+            "CREATE SEQUENCE s; CREATE TABLE t (id int, n int, v text, due date); INSERT INTO t VALUES (1, 0, '', '2000-01-01'), (2, 0, '', '2000-01-01'), (3, 0, '', '2000-01-01');
+            a, b, c: BEGIN; a: UPDATE t SET n = 5 WHERE id = 2; b, c: UPDATE t SET n = n + 1, v = {value} WHERE n < 5 AND due < now() RETURNING v; a, b, c: COMMIT;"
+        );
+        let run = crate::support::play(&script, "mvcc", "rc");
+        assert_eq!(
+            (&run["steps"][5]["blocked"], &run["verdict"]),
+            (&true.into(), &"clean".into()),
+            "{value}: {run:#}"
+        );
+    }
 }

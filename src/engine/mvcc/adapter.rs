@@ -66,7 +66,8 @@ impl Mvcc {
     }
 
     fn finish(&mut self, session: SessionId, journal: Journal, outcome: SqlResult<Answer>) {
-        let Journal { writes, draws, insights, .. } = journal;
+        let Journal { writes, mut draws, start_times, insights, .. } = journal;
+        draws.extend(start_times);
         let writes = if outcome.is_ok() { writes } else { Vec::new() };
         let outcome = outcome.map_err(|error| self.state.fail(session, error));
         self.finished

@@ -16,12 +16,15 @@ pub struct Journal {
     pub versions: Tape<Option<VersionId>>,
     pub values: Tape<Value>,
     pub snapshots: Tape<Snapshot>,
+    pub draw_counts: Tape<usize>,
     /// True from a restart until the step that had to wait is reached again.
     pub retracing: bool,
 
     // What the reply will carry.
     pub writes: Vec<RowChange>,
     pub draws: Vec<Draw>,
+    /// The start of the transaction and of the statement, if asked for. They follow the other draws.
+    pub start_times: Vec<Draw>,
     pub insights: Vec<Insight>,
 }
 
@@ -32,7 +35,8 @@ impl Journal {
             self.versions.position,
             self.values.position,
             self.snapshots.position,
-        ) = (0, 0, 0, 0);
+            self.draw_counts.position,
+        ) = (0, 0, 0, 0, 0);
         self.retracing = true;
     }
 }

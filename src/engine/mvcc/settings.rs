@@ -60,7 +60,8 @@ impl Session {
             "statement_timeout" => {
                 scopes.into_iter().flatten().for_each(|timeouts| timeouts.statement = is_on)
             }
-            _ if WITHOUT_EFFECT.contains(&name) => {}
+            // A name with a dot is the application's own, and nothing here can read it.
+            _ if WITHOUT_EFFECT.contains(&name) || name.contains('.') => {}
             _ if FIXED.iter().any(|(fixed, values)| {
                 *fixed == name && (value == "default" || values.contains(&&*value))
             }) => {}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::edit::Edit;
-use super::suspects::{Suspects, compared_with, spelling, tokens};
+use super::suspects::{Suspects, compared_with, is_named, spelling, tokens};
 use super::{Candidate, Remedy};
 use crate::engine::{Cell, Dialect, Level, TextRow};
 use crate::scenario::{Statement, Step};
@@ -114,6 +114,16 @@ impl Locksmith<'_> {
         })
     }
 
+    /// Its column becomes a variable, which must not be one of the script's own.
+    fn select_nothing(&self) -> String {
+        let (script, mut name) =
+            (self.suspects.scenario.file.text.to_lowercase(), String::from("locked"));
+        while script.contains(&format!(":{name}")) {
+            name += "_row";
+        }
+        format!("SELECT 1 AS {name}")
+    }
+
     fn at_start(&self, tables: &BTreeSet<usize>, sql: &str) -> Vec<Edit> {
         self.suspects
             .beginnings(tables)
@@ -133,9 +143,25 @@ impl Locksmith<'_> {
                 && pair[1].kind == Kind::LParen
         };
         if !tokens[..from].windows(2).any(is_aggregate) || self.dialect == Dialect::Sqlite {
+            // The side of an outer join that may be missing cannot be locked.
+            let first_join = || {
+                ["inner", "left", "cross", "join"]
+                    .iter()
+                    .filter_map(|word| token::find_outermost(&tokens, &[word]))
+                    .min()
+            };
+            let is_outer = [&["left", "join"][..], &["left", "outer"]]
+                .iter()
+                .any(|words| token::find_outermost(&tokens, words).is_some());
+            let only = (is_outer && self.dialect != Dialect::Sqlite)
+                .then(first_join)
+                .flatten()
+                .map_or(String::new(), |join| {
+                    format!(" OF {}", &text[tokens[join - 1].span.clone()])
+                });
             return Some(Edit::replace(
                 statement.sql.span.end..statement.sql.span.end,
-                format!(" {clause}"),
+                format!(" {clause}{only}"),
             ));
         }
         let first_of = |words: &[&str]| {
@@ -154,11 +180,11 @@ impl Locksmith<'_> {
                 .iter()
                 .any(|token| token.is("join") || matches!(token.kind, Kind::Comma | Kind::LParen))
         })?;
-        let table = self.suspects.tables.iter().find(|table| {
-            source.iter().any(|token| {
-                token.name().is_some_and(|name| name.eq_ignore_ascii_case(&table.name))
-            })
-        })?;
+        let table = self
+            .suspects
+            .tables
+            .iter()
+            .find(|table| source.iter().any(|token| is_named(token, &table.name)))?;
         let order = table.primary_key.as_ref().map_or(String::new(), |key| {
             format!(" ORDER BY {}", key.iter().map(|at| self.spelt(&table.columns[*at])).join(", "))
         });
@@ -208,7 +234,8 @@ impl Locksmith<'_> {
                     suspects.scenario,
                     step,
                     &format!(
-                        "SELECT 1 AS locked FROM {} WHERE {} FOR UPDATE",
+                        "{} FROM {} WHERE {} FOR UPDATE",
+                        self.select_nothing(),
                         self.spelt(&parent.name),
                         tests.join(" AND ")
                     ),
@@ -216,11 +243,23 @@ impl Locksmith<'_> {
             };
             let summary =
                 format!("Lock the parent row in {} before searching {}", parent.name, child.name);
-            proposals.push((
-                Remedy::LockParent,
-                summary,
-                suspects.scenario.steps.iter().filter_map(lock_before).collect(),
-            ));
+            let searches = suspects.scenario.steps.iter().filter_map(lock_before).collect_vec();
+            // A session that adds a child may only have read the parent, and must lock it too.
+            let stale = suspects
+                .stale_reads
+                .iter()
+                .map(|step| &suspects.scenario.steps[*step])
+                .filter(|step| !suspects.mentions(step, table));
+            let reads =
+                stale.filter_map(|step| self.locking_read(step, "FOR UPDATE")).collect_vec();
+            proposals.push((Remedy::LockParent, summary.clone(), searches.clone()));
+            if !reads.is_empty() && !searches.is_empty() {
+                proposals.push((
+                    Remedy::LockParent,
+                    summary + ", and add FOR UPDATE to the other reads in the cycle",
+                    [searches, reads].concat(),
+                ));
+            }
         }
         proposals
     }
@@ -256,7 +295,8 @@ impl Locksmith<'_> {
                 .unique()
                 .join(", ");
             Some(format!(
-                "SELECT 1 AS locked FROM {} WHERE {} IN ({keys}) ORDER BY {} FOR UPDATE",
+                "{} FROM {} WHERE {} IN ({keys}) ORDER BY {} FOR UPDATE",
+                self.select_nothing(),
                 self.table(number),
                 group(columns.clone()),
                 columns.join(", ")

@@ -141,9 +141,12 @@ pub fn advise(
             if trials.iter().any(|trial| trial.remedy == remedy && trial.holds()) {
                 continue;
             }
-            // One that the engine refuses, or that makes the sessions fail even one after another, is no candidate.
+            // One that the engine refuses, or that keeps the sessions from their work even one after
+            // another, is no candidate.
             let trial = attempt(candidate).ok().filter(|trial| {
-                trial.exploration.serial_errors.is_subset(&as_it_stands.exploration.serial_errors)
+                let (after, before) = (&trial.exploration, &as_it_stands.exploration);
+                after.serial_errors.is_subset(&before.serial_errors)
+                    && after.commits_a_write >= before.commits_a_write
             });
             interrupt::check()?;
             if let Some(trial) =

@@ -123,9 +123,10 @@ impl<'a> Suspects<'a> {
     }
 
     pub fn mentions(&self, step: &Step, table: usize) -> bool {
-        step.statements().iter().flat_map(tokens).any(|token| {
-            token.name().is_some_and(|name| name.eq_ignore_ascii_case(&self.tables[table].name))
-        })
+        step.statements()
+            .iter()
+            .flat_map(tokens)
+            .any(|token| is_named(&token, &self.tables[table].name))
     }
 
     /// The BEGINs of the transactions that name one of these tables.
@@ -164,14 +165,15 @@ pub fn tokens(statement: &Statement) -> Vec<Token> {
     token::lex(&statement.sql.text).unwrap_or_default().tokens
 }
 
+pub fn is_named(token: &Token, name: &str) -> bool {
+    token.name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+}
+
 /// The literal or variable that a statement equates this column with.
 pub fn compared_with<'s>(statement: &'s Statement, column: &str) -> Option<&'s str> {
     let tokens = tokens(statement);
     (0..tokens.len()).find_map(|at| match &tokens[at..] {
-        [name, equals, value @ ..]
-            if name.name().is_some_and(|name| name.eq_ignore_ascii_case(column))
-                && equals.kind == TokenKind::Eq =>
-        {
+        [name, equals, value @ ..] if is_named(name, column) && equals.kind == TokenKind::Eq => {
             let length = match value.first()?.kind {
                 TokenKind::Colon => 2,
                 TokenKind::Number(..) | TokenKind::SingleQuotedString(_) => 1,

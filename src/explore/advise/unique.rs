@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::edit::Edit;
-use super::suspects::{Suspects, compared_with, spelling, tokens};
+use super::suspects::{Suspects, compared_with, is_named, spelling, tokens};
 use super::{Candidate, Remedy};
 use crate::engine::Level;
 use crate::sql::command::Command;
-use crate::sql::token::{Kind, Token};
+use crate::sql::token::{self, Kind, Token};
 
 pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Candidate> {
     let scenario = suspects.scenario;
@@ -29,19 +29,45 @@ pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Cand
             .copied()
             .filter(|at| reads().any(|read| compared_with(read, &table.columns[*at]).is_some()))
             .collect();
-        // What the application looked for is the likeliest key. Next, that with one more column,
-        // first among those that an invariant speaks of.
-        let in_invariant = |at: &usize| {
-            scenario
-                .invariants
-                .iter()
-                .any(|invariant| invariant.query.sql.text.contains(&table.columns[*at]))
+        // A rule about a sum or a range would hold only because the sessions happen to insert equal values.
+        let is_no_key = |token: Token| {
+            token.is("sum")
+                || token.is("between")
+                || token.is("overlaps")
+                || matches!(token.kind, Kind::Lt | Kind::LtEq | Kind::Gt | Kind::GtEq)
         };
-        let others = shared
-            .iter()
-            .copied()
-            .filter(|at| !searched.contains(at))
-            .sorted_by_key(|at| !in_invariant(at));
+        if reads().flat_map(tokens).any(is_no_key) {
+            continue;
+        }
+        // What the application looked for is the likeliest key. Next, that with one more column
+        // which the search or an invariant speaks of.
+        let rules = reads()
+            .chain(scenario.invariants.iter().map(|invariant| &invariant.query))
+            .flat_map(tokens)
+            .collect_vec();
+        let others = shared.iter().copied().filter(|at| {
+            !searched.contains(at) && rules.iter().any(|token| is_named(token, &table.columns[*at]))
+        });
+        let search = reads().flat_map(tokens).collect_vec();
+        let live_only = table.columns.iter().filter(|column| {
+            search.windows(3).any(|words| {
+                is_named(&words[0], column) && token::starts_with(&words[1..], &["is", "null"])
+            })
+        });
+        let condition =
+            live_only.map(|column| format!("{} IS NULL", spelling(scenario, column))).join(" AND ");
+        let condition =
+            if condition.is_empty() { condition } else { format!(" WHERE {condition}") };
+        let part = |name: &String| {
+            let is_folded = search.iter().positions(|token| token.is("lower")).any(|at| {
+                search[at..]
+                    .iter()
+                    .take_while(|token| token.kind != Kind::RParen)
+                    .any(|token| is_named(token, name))
+            });
+            let name = spelling(scenario, name);
+            if is_folded { format!("lower({name})") } else { name }
+        };
         // Next to the table's own definition, so that building it does not change the planner's view.
         let defines = |sql: &str| {
             sql.to_lowercase().contains("table")
@@ -52,13 +78,7 @@ pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Cand
         }) else {
             continue;
         };
-        // After a search for a range, its equalities alone would forbid rows that the application allows.
-        let is_range = |token: Token| {
-            token.is("between")
-                || matches!(token.kind, Kind::Lt | Kind::LtEq | Kind::Gt | Kind::GtEq)
-        };
-        let as_searched = (!reads().flat_map(tokens).any(is_range)).then(|| searched.clone());
-        for key in as_searched
+        for key in [searched.clone()]
             .into_iter()
             .chain(others.map(|extra| [&searched[..], &[extra]].concat()))
             .filter(|key| !key.is_empty())
@@ -70,12 +90,13 @@ pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Cand
                 .join("_")
                 .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
                 .to_lowercase();
-            let sql = format!(
-                ";\nCREATE UNIQUE INDEX {index}_unique ON {} ({})",
+            let target = format!(
+                "{} ({}){condition}",
                 spelling(scenario, &table.name),
-                names().map(|name| spelling(scenario, name)).join(", ")
+                names().map(part).join(", ")
             );
-            let summary = format!("Add a unique index on {} ({})", table.name, names().join(", "));
+            let sql = format!(";\nCREATE UNIQUE INDEX {index}_unique ON {target}");
+            let summary = format!("Add a unique index on {}", target.replace('"', ""));
             candidates.push(Candidate {
                 remedy: Remedy::UniqueIndex,
                 summary,

@@ -80,6 +80,13 @@ impl Graph {
         !self.unexplained.is_empty() || self.gap.is_some()
     }
 
+    /// Whether some anomaly needs neither session order nor real time.
+    pub fn has_data_anomaly(&self) -> bool {
+        self.findings
+            .iter()
+            .any(|finding| finding.edges.iter().all(|dependency| dependency.change.is_some()))
+    }
+
     /// Owns up to what the edges could not express, once the replay has shown that it mattered.
     pub fn admit_missed_cycle(&mut self) {
         if self.findings.is_empty() {

@@ -257,7 +257,8 @@ fn engine_function(name: &str, arity: usize) -> Option<(Effect, &'static [Type],
     let key: &[Type] = if arity == 1 { &[BigInt] } else { &[Int, Int] };
     Some(match (name, arity) {
         ("now" | "transaction_timestamp", 0) => (Effect::TransactionTime, &[], Instant),
-        ("clock_timestamp" | "statement_timestamp", 0) => (Effect::ClockTime, &[], Instant),
+        ("statement_timestamp", 0) => (Effect::StatementTime, &[], Instant),
+        ("clock_timestamp", 0) => (Effect::ClockTime, &[], Instant),
         ("random", 0) => (Effect::Random, &[], Double),
         ("gen_random_uuid" | "uuid_generate_v4", 0) => (Effect::RandomUuid, &[], Uuid),
         ("pg_sleep", 1) => (Effect::Sleep, &[Double], Void),

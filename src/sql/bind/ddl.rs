@@ -45,6 +45,11 @@ impl Schema<'_> {
             Statement::CreateTable(create) => self.create_table(create),
             Statement::CreateIndex(create) => self.create_index(create),
             Statement::CreateView(create) => self.create_view(create),
+            Statement::CreateSchema {
+                schema_name: ast::SchemaName::Simple(name),
+                if_not_exists: true,
+                ..
+            } if object_name(name)? == "public" => Ok(()),
             Statement::AlterTable(alter) => {
                 let table = self.catalog.find_table(&object_name(&alter.name)?)?;
                 self.migrations.push(Migration::Rebuild(table));

@@ -274,7 +274,11 @@ impl Binder<'_> {
                     .collect::<SqlResult<_>>()?;
                 (Body::Series(args), ty, rows)
             }
-            _ => return Err(SqlError::unsupported(format!("{name}() as a source of rows"))),
+            _ => {
+                return Err(SqlError::unsupported(format!(
+                    "this form of {name}() as a source of rows"
+                )));
+            }
         };
         let column = alias.map_or_else(|| name.to_owned(), |alias| super::fold(&alias.name));
         let query = self.add_query(body, vec![(column, ty)], outer, Estimate::of_rows(rows));

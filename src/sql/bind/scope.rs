@@ -96,6 +96,10 @@ pub fn find(columns: &[(String, Expr)], name: &str) -> SqlResult<Option<Expr>> {
 }
 
 pub fn undefined_column(name: &str) -> SqlError {
+    let own_name = name.rsplit('.').next().unwrap_or(name);
+    if ["xmin", "xmax", "cmin", "cmax", "ctid", "tableoid"].contains(&own_name) {
+        return SqlError::unsupported(format!("the system column {own_name}"));
+    }
     SqlError::new(SqlState::UNDEFINED_COLUMN, format!("column \"{name}\" does not exist"))
 }
 

@@ -184,6 +184,7 @@ impl Comparison {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
     TransactionTime,
+    StatementTime,
     ClockTime,
     Random,
     RandomUuid,
@@ -263,7 +264,7 @@ impl Expr {
 
     /// Whether evaluating it twice could give two answers, or do something twice.
     pub fn is_volatile(&self) -> bool {
-        self.any(&|expr| matches!(expr.op, Op::Effect(effect) if effect != Effect::TransactionTime))
+        self.any(&|expr| matches!(expr.op, Op::Effect(effect) if !matches!(effect, Effect::TransactionTime | Effect::StatementTime)))
     }
 
     /// Whether it depends on nothing but the rows at hand.

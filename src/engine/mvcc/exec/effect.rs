@@ -13,9 +13,11 @@ use crate::sql::{SqlError, SqlResult, SqlState};
 /// Every run starts at noon UTC on 1 December 2026.
 const START: i64 = 20_788 * DAY + 12 * HOUR;
 
-/// Sequences are counters under their own numbers. These two follow.
+/// Sequences are counters under their own numbers. These follow.
 const CLOCK: usize = usize::MAX;
 const CHANCE: usize = usize::MAX - 1;
+const TRANSACTION_START: usize = usize::MAX - 2;
+const STATEMENT_START: usize = usize::MAX - 3;
 
 impl Executor<'_> {
     pub(super) fn effect(&mut self, effect: Effect, args: &[Value]) -> Outcome<Value> {
@@ -28,13 +30,8 @@ impl Executor<'_> {
             holder,
         };
         Ok(match effect {
-            Effect::TransactionTime | Effect::ClockTime => {
-                let now = if effect == Effect::ClockTime {
-                    self.state.advance_clock(1000)
-                } else {
-                    self.txn().started_at
-                };
-                Value::Instant(datetime::in_range(START.checked_add(self.draw(CLOCK, now)))?)
+            Effect::TransactionTime | Effect::StatementTime | Effect::ClockTime => {
+                Value::Instant(datetime::in_range(START.checked_add(self.read_clock(effect)))?)
             }
             Effect::Sleep => {
                 self.state.advance_clock((number::to_f64(&args[0]).max(0.0) * 1e6) as i64);
@@ -103,6 +100,31 @@ impl Executor<'_> {
         let value = pinned.map_or(fresh, |pinned| pinned.value);
         self.journal.draws.push(Draw { counter, value });
         value
+    }
+
+    fn read_clock(&mut self, effect: Effect) -> i64 {
+        let counter = match effect {
+            Effect::TransactionTime => TRANSACTION_START,
+            Effect::StatementTime => STATEMENT_START,
+            _ => {
+                let now = self.state.advance_clock(1000);
+                return self.draw(CLOCK, now);
+            }
+        };
+        // These stand still within a statement, so it makes no difference how often they are read.
+        let among = |draws: &[Draw]| {
+            draws.iter().rev().take(2).find(|draw| draw.counter == counter).map(|draw| draw.value)
+        };
+        among(&self.journal.start_times).unwrap_or_else(|| {
+            let fresh = if counter == STATEMENT_START {
+                self.state.advance_clock(1000)
+            } else {
+                self.txn().started_at
+            };
+            let value = among(self.pinned).unwrap_or(fresh);
+            self.journal.start_times.push(Draw { counter, value });
+            value
+        })
     }
 
     fn chance(&mut self) -> fastrand::Rng {

@@ -56,6 +56,10 @@ impl Query<'_, '_> {
         while let Bound { row: Some(old), version: Some(version) } =
             self.frame[write.target.0].clone()
         {
+            let drawn = self.executor.once(
+                |journal| &mut journal.draw_counts,
+                |executor| Ok(executor.journal.draws.len()),
+            )?;
             let new = set.map(|set| self.updated(table, &old, set)).transpose()?;
             let mode = self.executor.lock_for_change(table, &old, new.as_ref());
             match self.executor.lock_row(RowRequest {
@@ -81,8 +85,22 @@ impl Query<'_, '_> {
                     )?;
                     return Ok(new.or(Some(old)));
                 }
-                Some(newer) if self.recheck(&[(write.target, table, newer)], from)? => {}
-                _ => break,
+                newer => {
+                    let still_fits = newer.map_or(Ok(false), |newer| {
+                        self.recheck(&[(write.target, table, newer)], from)
+                    })?;
+                    // What was drawn for the old version is thrown away, so a replay must not get it.
+                    self.executor.once(
+                        |journal| &mut journal.steps,
+                        |executor| {
+                            executor.journal.draws.truncate(drawn);
+                            Ok(())
+                        },
+                    )?;
+                    if !still_fits {
+                        break;
+                    }
+                }
             }
         }
         Ok(None)
