@@ -201,7 +201,7 @@ fn names_stay_text_in_csv_and_markdown() {
         isolab(&["matrix", path.to_str().unwrap(), "-e", "mvcc", "-l", "ssi", "-f", format]).stdout
     };
     assert_eq!(show("csv"), "scenario,mvcc ssi\n\"'=1+1,<b>|x\",snapshot\n");
-    assert!(show("markdown").contains(r"| =1+1,\<b\>\|x | snapshot |"), "{}", show("markdown"));
+    assert!(show("markdown").contains(r"| \=1+1,\<b\>\|x | snapshot |"), "{}", show("markdown"));
 }
 
 fn every_scenario_has_a_lesson() {
