@@ -50,6 +50,6 @@ fn main() {
     ];
     for (name, script) in scenarios {
         std::fs::write(&path, script).unwrap();
-        println!("| {name} | {} |", cost(3, &[ISOLAB, "run", path.to_str().unwrap()], 1));
+        println!("| {name} | {} |", cost(3, &[ISOLAB, "run", "--deny", path.to_str().unwrap()], 1));
     }
 }
