@@ -85,3 +85,13 @@ b: BEGIN; INSERT INTO t (name) VALUES ('x') RETURNING id;
 c: INSERT INTO t (name) VALUES ('y') RETURNING id;
 a: ROLLBACK;
 b: COMMIT;
+-- next: a backward index scan meets a row's versions oldest first, which decides whom SSI has seen.
+CREATE TABLE t (id int PRIMARY KEY, v int);
+CREATE TABLE u (v int);
+INSERT INTO u VALUES (1);
+b: BEGIN; DELETE FROM u;
+a: INSERT INTO t VALUES (1, 10);
+c: BEGIN; UPDATE t SET v = 11 WHERE id = 1; SELECT * FROM u;
+b: SAVEPOINT p; SELECT max(id) FROM t;
+c: COMMIT;
+b: ROLLBACK TO p; COMMIT;

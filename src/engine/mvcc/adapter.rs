@@ -123,7 +123,7 @@ impl Mvcc {
         }
     }
 
-    /// A waiter that another waiter has released is awake at the same time as that one, too.
+    /// A server would wake all of these at once.
     fn mark_races(&mut self, ready: &[SessionId]) {
         for &session in ready.iter().filter(|_| ready.len() > 1) {
             if let Some(sleeping) = &mut self.state.sessions[session].sleeping

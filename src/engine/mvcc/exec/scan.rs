@@ -27,7 +27,10 @@ impl Query<'_, '_> {
             Access::Sequential => self.executor.heap(table).iter().map(|(id, _)| id).collect(),
             Access::Index { probe, backward: false } => self.probe(table, probe)?,
             Access::Index { probe, backward: true } => {
-                self.probe(table, probe)?.into_iter().rev().collect()
+                // Versions that share an entry are still met oldest first.
+                let (found, heap) = (self.probe(table, probe)?, self.executor.heap(table));
+                let chains = found.chunk_by(|a, b| heap[*a].entry == heap[*b].entry);
+                chains.rev().flatten().copied().collect()
             }
             Access::Bitmap(probes) => {
                 let found: Vec<VersionId> = probes
