@@ -50,7 +50,7 @@ fn objection(scenario: &str, level: &str) -> Result<Option<String>> {
     let exploration =
         explore::explore(&space, choice.profile.level(level)?, &mut *engine, Options::default())?;
     Ok((!exploration.is_safe()).then(|| {
-        let mut page = Page::new(80);
+        let mut page = Page::for_a_file();
         report::explore::text(&space.scenario, engine.identity(), None, &[exploration], &mut page);
         page.plain()
     }))

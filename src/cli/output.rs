@@ -76,7 +76,9 @@ impl Output {
         }
         let terminal =
             terminal_size::terminal_size_of(std::io::stdout()).filter(|_| self.output.is_none());
-        Page::new(terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(40, 120)))
+        terminal.map_or_else(Page::for_a_file, |(width, _)| {
+            Page::new(usize::from(width.0).clamp(40, 120))
+        })
     }
 
     /// `title` is for a browser's tab.

@@ -118,7 +118,7 @@ impl Matrix {
         for panel in &self.panels {
             page.title(&panel_title(panel));
             if !panel.columns.is_empty() {
-                page.table(&Self::header(panel), self.rows(panel));
+                page.table_in_parts(&Self::header(panel), self.rows(panel));
             }
             panel.columns.iter().for_each(|column| page.bullet(&self.what_it_is(panel, column)));
             page.gap();

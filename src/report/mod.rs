@@ -4,6 +4,7 @@ pub mod advise;
 pub mod chart;
 pub mod diagram;
 pub mod explore;
+mod grid;
 pub mod history;
 pub mod html;
 pub mod json;

@@ -2,9 +2,10 @@
 //! user's text stays text.
 
 use anstyle::{AnsiColor, Style};
-use comfy_table::{ContentArrangement, Table, presets};
 use itertools::Itertools;
 use maud::{Markup, PreEscaped, html};
+
+use super::grid::Grid;
 
 const BOLD: Style = Style::new().bold();
 /// How wide text may be where it cannot be wrapped later.
@@ -27,6 +28,8 @@ pub enum Tone {
 pub struct Page {
     text: String,
     pub width: usize,
+    /// How wide a table may grow to keep its words whole.
+    room: usize,
     pub medium: Medium,
 }
 
@@ -62,9 +65,14 @@ pub fn for_markdown(text: &str) -> String {
 }
 
 impl Page {
-    /// For the terminal.
+    /// For a terminal of this width.
     pub fn new(width: usize) -> Self {
-        Self { text: String::new(), width, medium: Medium::Terminal }
+        Self { text: String::new(), width, room: width, medium: Medium::Terminal }
+    }
+
+    /// In a file or a pipe, nothing folds a wide table.
+    pub fn for_a_file() -> Self {
+        Self { room: DOCUMENT_WIDTH, ..Self::new(80) }
     }
 
     pub fn of(medium: Medium) -> Self {
@@ -243,13 +251,19 @@ impl Page {
         {
             return;
         }
-        let mut table = Table::new();
-        table
-            .load_style(presets::UTF8_FULL_CONDENSED)
-            .force_no_tty()
-            .set_content_arrangement(ContentArrangement::Dynamic)
-            .set_width(self.width as u16);
-        table.set_header(header).add_rows(rows);
-        table.lines().for_each(|line| self.line(&line));
+        Grid::new(header, rows)
+            .lines(self.width, self.room)
+            .iter()
+            .for_each(|line| self.line(line));
+    }
+
+    /// A table whose first column names its rows, so that it can go on below where it is too wide.
+    pub fn table_in_parts(&mut self, header: &[String], rows: Vec<Vec<String>>) {
+        if self.medium != Medium::Terminal {
+            return self.table(header, rows);
+        }
+        for part in Grid::new(header.to_vec(), rows).parts(self.room) {
+            self.table(&part.header, part.rows);
+        }
     }
 }
