@@ -28,7 +28,7 @@ pub fn catalogue(entries: &[std::sync::Arc<Scenario>], page: &mut Page) {
 
 pub fn heading(scenario: &Scenario, engine: &Identity, page: &mut Page) {
     let heading = &scenario.heading;
-    page.headline(if heading.title.is_empty() { &scenario.name } else { &heading.title });
+    page.headline(scenario.title());
     if !heading.story.is_empty() {
         page.paragraph(&heading.story);
     }

@@ -225,6 +225,11 @@ impl Scenario {
         session.map_or(labels::REPLICA, |session| &self.sessions[session].name)
     }
 
+    /// Its heading's title, or else its name.
+    pub fn title(&self) -> &str {
+        if self.heading.title.is_empty() { &self.name } else { &self.heading.title }
+    }
+
     /// The first write that uses a variable though its own transaction has read nothing yet, where
     /// no invariant or assertion could show that the value was stale.
     pub fn unchecked_carry(&self) -> Option<&Step> {

@@ -45,8 +45,7 @@ impl Scenario {
         &self,
         steps: impl Iterator<Item = (Option<usize>, &'s str)>,
     ) -> Result<Arc<Self>> {
-        let title = if self.heading.title.is_empty() { &self.name } else { &self.heading.title };
-        let mut text = format!("-- {}\n", title.split_whitespace().join(" "));
+        let mut text = format!("-- {}\n", self.title().split_whitespace().join(" "));
         let lesson = Some(&self.heading.lesson)
             .filter(|lesson| !lesson.is_empty())
             .map(|lesson| format!("Lesson: {lesson}"));

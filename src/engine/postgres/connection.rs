@@ -106,11 +106,11 @@ impl Connection {
         Ok(answer)
     }
 
-    /// Runs SQL of the lab's own, which is not expected to fail.
     pub fn is_closed(&self) -> bool {
         self.client.is_closed()
     }
 
+    /// Runs SQL of the lab's own, which is not expected to fail.
     pub async fn rows(&self, sql: &str) -> Result<Vec<TextRow>> {
         Ok(self.answer(sql).await.map_err(|error| lost(&error))?.rows)
     }

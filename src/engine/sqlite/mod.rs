@@ -9,6 +9,7 @@ mod swarm;
 use itertools::Itertools;
 use rusqlite::TransactionState;
 use rusqlite::config::DbConfig;
+use tempfile::TempDir;
 
 use super::server::process::Folder;
 use super::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
@@ -32,6 +33,8 @@ pub struct Sqlite {
     /// Statements that have yet to finish, in the order in which they were started.
     pending: Vec<(SessionId, Request)>,
     tables: Vec<StagedTable>,
+    /// The files of the database that is loaded. Each load gets a new one, inside `folder`.
+    files: TempDir,
     folder: Folder,
 }
 
@@ -65,6 +68,7 @@ impl Sqlite {
             }
         }
         let identity = choice.identity(rusqlite::version().to_owned());
+        let folder = Folder::new(&[])?;
         Ok(Self {
             identity,
             pragmas,
@@ -73,12 +77,13 @@ impl Sqlite {
             sessions: Vec::new(),
             pending: Vec::new(),
             tables: Vec::new(),
-            folder: Folder::new(&[])?,
+            files: tempfile::tempdir_in(folder.path()).map_err(broken)?,
+            folder,
         })
     }
 
     fn connect(&self) -> Result<Connection> {
-        let connection = Connection::open(&self.folder.path().join("lab.db"), self.shares_cache)
+        let connection = Connection::open(&self.files.path().join("lab.db"), self.shares_cache)
             .map_err(broken)?;
         connection.link.execute_batch(&self.pragmas).map_err(broken)?;
         Ok(connection)
@@ -143,7 +148,7 @@ impl Engine for Sqlite {
 
     fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>> {
         self.close_sessions()?;
-        self.folder = Folder::new(&[])?;
+        self.files = tempfile::tempdir_in(self.folder.path()).map_err(broken)?;
         self.shares_cache =
             self.always_shares_cache || setup.isolation == Some(Isolation::ReadUncommitted);
         let connection = self.connect()?;

@@ -11,6 +11,20 @@ use crate::sql::token::{self, Kind, Token};
 
 pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Candidate> {
     let scenario = suspects.scenario;
+    let reads = || suspects.stale_reads.iter().flat_map(|step| scenario.steps[*step].statements());
+    let search = reads().flat_map(tokens).collect_vec();
+    // A rule about a sum or a range would hold only because the sessions happen to insert equal values.
+    let is_no_key = |token: &Token| {
+        token.is("sum")
+            || token.is("between")
+            || token.is("overlaps")
+            || matches!(token.kind, Kind::Lt | Kind::LtEq | Kind::Gt | Kind::GtEq)
+    };
+    if search.iter().any(is_no_key) {
+        return Vec::new();
+    }
+    let invariants =
+        scenario.invariants.iter().flat_map(|invariant| tokens(&invariant.query)).collect_vec();
     let mut candidates = Vec::new();
     for (&number, rows) in
         suspects.phantoms.iter().filter(|(table, _)| suspects.mutual_phantoms.contains(table))
@@ -22,33 +36,20 @@ pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Cand
                     && rows.iter().map(|row| &row[*at]).all_equal()
             })
             .collect();
-        let reads =
-            || suspects.stale_reads.iter().flat_map(|step| scenario.steps[*step].statements());
         let searched: Vec<usize> = shared
             .iter()
             .copied()
             .filter(|at| reads().any(|read| compared_with(read, &table.columns[*at]).is_some()))
             .collect();
-        // A rule about a sum or a range would hold only because the sessions happen to insert equal values.
-        let is_no_key = |token: Token| {
-            token.is("sum")
-                || token.is("between")
-                || token.is("overlaps")
-                || matches!(token.kind, Kind::Lt | Kind::LtEq | Kind::Gt | Kind::GtEq)
-        };
-        if reads().flat_map(tokens).any(is_no_key) {
-            continue;
-        }
         // What the application looked for is the likeliest key. Next, that with one more column
         // which the search or an invariant speaks of.
-        let rules = reads()
-            .chain(scenario.invariants.iter().map(|invariant| &invariant.query))
-            .flat_map(tokens)
-            .collect_vec();
         let others = shared.iter().copied().filter(|at| {
-            !searched.contains(at) && rules.iter().any(|token| is_named(token, &table.columns[*at]))
+            !searched.contains(at)
+                && search
+                    .iter()
+                    .chain(&invariants)
+                    .any(|token| is_named(token, &table.columns[*at]))
         });
-        let search = reads().flat_map(tokens).collect_vec();
         let live_only = table.columns.iter().filter(|column| {
             search.windows(3).any(|words| {
                 is_named(&words[0], column) && token::starts_with(&words[1..], &["is", "null"])

@@ -12,7 +12,7 @@ fn moment_of(run: &Run, op: usize) -> Option<usize> {
     run.trace.timeline.iter().position(|moment| matches!(moment, Moment::Finished(at) if *at == op))
 }
 
-pub fn picture(run: &Run, entries: &[Entry]) -> Picture {
+pub fn picture(run: &Run, entries: &[Entry], links: &[Link]) -> Picture {
     let frame = |op: usize| moment_of(run, op).map_or(run.frames.len() + 1, |at| entries[at].frame);
     let nodes = run.trace.transactions.iter().enumerate().map(|(txn, about)| Node {
         session: about.session,
@@ -23,7 +23,7 @@ pub fn picture(run: &Run, entries: &[Entry]) -> Picture {
         )),
         ..Node::new(txn, words::txn(run, txn))
     });
-    Picture::new(nodes.collect(), links(run, entries))
+    Picture::new(nodes.collect(), links.to_vec())
 }
 
 /// Session and real-time order are shown only where a cycle needs them. After an abort by SSI,

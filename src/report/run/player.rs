@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::timeline::{self, Entry};
 use super::{graph, inside, verdicts};
 use crate::lab::Run;
-use crate::report::picture::session_class;
+use crate::report::picture::{Link, session_class};
 use crate::report::{Page, printable, words};
 use crate::scenario::{Scenario, Step};
 
@@ -59,12 +59,13 @@ pub fn player(scenario: &Scenario, columns: Markup) -> Markup {
 
 pub fn column(header: Markup, run: &Run) -> Markup {
     let (entries, last) = (timeline::entries(run), run.frames.len() + 1);
+    let links = graph::links(run, &entries);
     html! {
         article.column {
             header { (header) span.badge.(verdicts::tone(run).class()) data-from=(last) { (printable(&verdicts::headline(run))) } }
             (lanes(run, &entries))
             .below {
-                figure { (graph::picture(run, &entries).svg()) (caption(run, &entries)) }
+                figure { (graph::picture(run, &entries, &links).svg()) (caption(run, &links)) }
                 .inside { (storage(run)) }
             }
             .conclusion data-from=(last) { (Page::markup(|page| verdicts::write(run, page))) }
@@ -93,10 +94,8 @@ fn lanes(run: &Run, entries: &[Entry]) -> Markup {
     }
 }
 
-fn caption(run: &Run, entries: &[Entry]) -> Markup {
-    let cycle = graph::links(run, entries)
-        .into_iter()
-        .find_map(|link| Some((link.closes_at?, link.is_averted)));
+fn caption(run: &Run, links: &[Link]) -> Markup {
+    let cycle = links.iter().find_map(|link| Some((link.closes_at?, link.is_averted)));
     let finding = run
         .graph
         .findings

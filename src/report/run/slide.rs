@@ -83,7 +83,8 @@ fn panel(run: &Run) -> (Point, Markup) {
         cards.push(Card::new(entry, bottom));
         bottom += cards[cards.len() - 1].height() + 5.0;
     }
-    let (graph, links) = (graph::picture(run, &entries), graph::links(run, &entries));
+    let links = graph::links(run, &entries);
+    let graph = graph::picture(run, &entries, &links);
     let cycle = links.iter().filter(|link| link.closes_at.is_some()).collect_vec();
     let (left, side) =
         (MARGIN + GUTTER + LANE * scenario.sessions.len() as f64 - 20.0, SIDE.max(graph.size().0));
@@ -95,10 +96,8 @@ fn panel(run: &Run) -> (Point, Markup) {
         })
         .collect_vec();
     let notes_top = 116.0 + graph.size().1;
-    let title =
-        if scenario.heading.title.is_empty() { &scenario.name } else { &scenario.heading.title };
     let markup = html! {
-        text x=(MARGIN) y="36" font-size="20" font-weight="700" { (printable(&words::shorten(title, 80))) }
+        text x=(MARGIN) y="36" font-size="20" font-weight="700" { (printable(&words::shorten(scenario.title(), 80))) }
         text x=(MARGIN) y="60" font-size="15" fill=(FAINT) {
             (run.engine.name) " " (run.level.spoken()) ": " tspan font-weight="700" fill=(colour(verdicts::tone(run))) { (printable(&verdicts::headline(run))) }
         }
