@@ -1,4 +1,4 @@
--- Drops every schema that is the lab's, and makes the working one anew.
+-- Drops every schema that is the lab's.
 DO $$
 DECLARE
     doomed name;
@@ -7,4 +7,3 @@ BEGIN
         EXECUTE format('DROP SCHEMA %I CASCADE', doomed);
     END LOOP;
 END $$;
-CREATE SCHEMA {schema};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::output::{self, Format, Output};
-use super::{ENGINE_HELP, Playing, Status};
+use super::{ENGINE_HELP, Playing, Programs, Status, warn_of_labels};
 use crate::engine::{Engine, EngineChoice, Profile};
 use crate::error::{Error, Result};
 use crate::explore::{self, Exploration, Options, Space, advise};
@@ -32,6 +32,8 @@ struct Search {
     jobs: Option<u16>,
     #[command(flatten)]
     playing: Playing,
+    #[command(flatten)]
+    programs: Programs,
     #[arg(short, long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]
@@ -45,6 +47,9 @@ pub struct Explore {
     /// Play every order, even those known to be equivalent
     #[arg(long)]
     no_prune: bool,
+    /// List every distinct outcome: each step's result, and the final state
+    #[arg(long)]
+    outcomes: bool,
     /// Write each finding as a scenario file into this folder, or the first one to this .sql file
     #[arg(long, value_name = "PATH")]
     save: Option<PathBuf>,
@@ -69,6 +74,8 @@ impl Search {
             self.confirm.as_deref().map(|argument| self.playing.engine(argument)).transpose()?;
         self.output.spare(std::slice::from_ref(&self.scenario))?;
         let space = Space::of_script(Script::open(&self.scenario)?)?;
+        let rules = self.programs.rules(&space.scenario);
+        let space = space.with_rules(rules);
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.jobs.map_or(0, usize::from))
             .stack_size(STACK_BYTES)
@@ -93,6 +100,7 @@ impl Explore {
         let spinner = output::spinner();
         let options = Options {
             prune: !self.no_prune,
+            lists_outcomes: self.outcomes,
             max_runs: search.max_runs.map(usize::from),
             progress: &|done| spinner.inc(done),
         };
@@ -123,6 +131,7 @@ impl Explore {
         if let Some(path) = &self.save {
             self.save(path, &explorations)?;
         }
+        warn_of_labels(scenario);
         let is_wrong = explorations.iter().any(|exploration| !exploration.findings.is_empty());
         let is_safe = explorations
             .iter()
@@ -182,6 +191,7 @@ impl Advise {
         let spinner = output::spinner();
         let options = Options {
             prune: true,
+            lists_outcomes: false,
             max_runs: search.max_runs.map(usize::from),
             progress: &|done| spinner.inc(done),
         };
@@ -211,6 +221,7 @@ impl Advise {
                 search.output.write(&report::advise::json(&advice, engine.identity()))?
             }
         }
+        warn_of_labels(&space.scenario);
         let is_open = advice
             .failures()
             .any(|trial| trial.exploration.findings.is_empty() && trial.confirmed.is_none());

@@ -20,6 +20,7 @@ use crate::check::Validity;
 use crate::engine::EngineChoice;
 use crate::error::{Error, Result};
 use crate::lab::{Run, Verdict};
+use crate::scenario::{Rules, Scenario, Unit};
 use crate::{STACK_BYTES, interrupt};
 
 /// What can go wrong when these transactions run at once, on this database, at this level, and why?
@@ -105,13 +106,45 @@ struct Playing {
     /// Work in a new schema of a PostgreSQL URL's database, for roles that may not create a database
     #[arg(long)]
     scratch_schema: bool,
+    /// Let a scenario do all that a URL's role may, even to data outside the scratch space
+    #[arg(long)]
+    unconfined: bool,
+}
+
+/// Flags that say how a scenario's sessions behave as programs.
+#[derive(Args)]
+struct Programs {
+    /// What must appear to run alone [default: a session that uses a value from an earlier transaction, and else each transaction]
+    #[arg(long, value_enum)]
+    unit: Option<Unit>,
+    /// Run a transaction again when it fails with 40001 or 40P01
+    #[arg(long)]
+    retry: bool,
+}
+
+impl Programs {
+    /// The scenario's rules, and the flags' on top of them.
+    fn rules(&self, scenario: &Scenario) -> Rules {
+        let mut rules = Rules { unit: self.unit.or(scenario.rules.unit), ..scenario.rules.clone() };
+        if self.retry {
+            rules.retry_conflicts();
+        }
+        rules
+    }
+}
+
+/// These come last, where they cannot scroll out of sight.
+fn warn_of_labels(scenario: &Scenario) {
+    for warning in crate::report::warnings(scenario) {
+        warn(&format!("{}, {warning}", scenario.file.name));
+    }
 }
 
 impl Playing {
     /// Engines are parsed here and not by clap, whose messages would repeat a URL's password.
     fn engine(&self, argument: &str) -> Result<EngineChoice> {
         let mut choice: EngineChoice = argument.parse()?;
-        choice.scratch_schema = self.scratch_schema;
+        (choice.scratch_schema, choice.unconfined) = (self.scratch_schema, self.unconfined);
         Ok(choice)
     }
 }

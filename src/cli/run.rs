@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::output::{self, Output};
-use super::{ENGINE_HELP, Playing, Status, complain};
+use super::{ENGINE_HELP, Playing, Programs, Status, complain, warn_of_labels};
 use crate::engine::{Engine, Level};
 use crate::error::{Error, Result};
 use crate::lab::{self, Experiment, Run};
@@ -34,6 +34,8 @@ pub struct Arguments {
     engine: String,
     #[command(flatten)]
     playing: Playing,
+    #[command(flatten)]
+    programs: Programs,
     /// Exit with 1 if a run is wrong, and with 3 if one is undecided
     #[arg(long)]
     deny: bool,
@@ -78,7 +80,13 @@ impl Arguments {
             Script::Scenario(_) if self.format == Format::Isolationtester => {
                 return Err(Error::new("--format isolationtester needs a .spec file"));
             }
-            Script::Scenario(scenario) => vec![scenario.clone()],
+            Script::Scenario(scenario) => vec![scenario.with_rules(self.programs.rules(scenario))],
+            Script::Spec(_) if self.programs.retry || self.programs.unit.is_some() => {
+                return Err(Error::new(
+                    "a spec's permutations are played as written, with no --retry or --unit",
+                )
+                .help("`isolab explore` takes both for a spec"));
+            }
             Script::Spec(spec) => {
                 // A spec chooses its own levels, and expects PostgreSQL's default where it does not.
                 if self.playing.level.is_empty() {
@@ -113,6 +121,7 @@ impl Arguments {
         if !runs.is_empty() {
             self.report(&runs)?;
         }
+        scenarios.iter().take(1).for_each(|scenario| warn_of_labels(scenario));
         for alike in stuck.chunk_by(|(a, _), (b, _)| a.to_string() == b.to_string()) {
             complain(
                 &alike[0].0.clone().within(format!(

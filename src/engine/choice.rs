@@ -19,6 +19,8 @@ pub struct EngineChoice {
     pub(super) settings: Vec<(String, String)>,
     /// Work in a schema of the URL's database instead of a database of our own.
     pub scratch_schema: bool,
+    /// Let a scenario reach outside the scratch space.
+    pub unconfined: bool,
 }
 
 impl FromStr for EngineChoice {
@@ -52,7 +54,7 @@ impl FromStr for EngineChoice {
                     .help("write NAME, NAME,setting=value or NAME://user@host/database"));
             }
         };
-        Ok(Self { profile, url, settings, scratch_schema: false })
+        Ok(Self { profile, url, settings, scratch_schema: false, unconfined: false })
     }
 }
 
@@ -80,6 +82,11 @@ impl EngineChoice {
                     .help("give a postgres:// or mysql:// URL"))
             }
         }
+    }
+
+    /// Whether the engine has a user's own data within reach, and the scenario is to be kept from it.
+    pub(super) fn is_confined(&self) -> bool {
+        self.url.is_some() && !self.unconfined
     }
 
     /// The choice as reports name it.

@@ -5,6 +5,7 @@
 
 mod choice;
 mod inside;
+mod literal;
 mod mvcc;
 mod mysql;
 mod postgres;
@@ -23,6 +24,7 @@ pub use server::scratch::{Fate, Leftover};
 pub use swarm::{Clients, Heard, Storage};
 
 use crate::error::{Error, Result};
+use crate::sql::SqlResult;
 use crate::sql::command::Isolation;
 
 /// Which engine this is, for reports.
@@ -54,6 +56,18 @@ pub trait Engine {
 
     /// Like `settle`, but first lets a wait end that only time can end, such as by a lock timeout.
     fn outwait(&mut self) -> Result<Vec<Event>>;
+
+    /// Ends the session's wait by its timeout, and settles.
+    fn time_out(&mut self, session: SessionId) -> Result<Vec<Event>>;
+
+    /// Lets a statement go on that was reported as released, and settles.
+    fn wake(&mut self, _session: SessionId) -> Result<Vec<Event>> {
+        self.settle()
+    }
+
+    /// Parses a statement and resolves its names, without running it. Gives the names of its
+    /// result's columns, where they can be told.
+    fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>>;
 
     /// The committed rows of each table.
     fn dump(&mut self) -> Result<Vec<Vec<TextRow>>>;

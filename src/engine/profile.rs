@@ -5,11 +5,8 @@ use std::sync::LazyLock;
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
-use super::Column;
 use crate::error::{Error, Result};
 use crate::sql::command::Isolation;
-use crate::sql::token::quote_text;
-use crate::sql::value::{Declared, Type};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/engines");
 
@@ -25,9 +22,6 @@ pub struct Profile {
     pub name: String,
     pub title: String,
     pub dialect: Dialect,
-    /// Whether BEGIN and schema changes commit the open transaction.
-    #[serde(default)]
-    pub commits_implicitly: bool,
     /// Weakest first.
     #[serde(rename = "level")]
     pub levels: Vec<Level>,
@@ -143,42 +137,5 @@ impl Level {
 
     fn spellings(&self) -> impl Iterator<Item = &str> {
         [&self.name].into_iter().chain(&self.aliases).map(String::as_str)
-    }
-}
-
-impl Dialect {
-    pub fn quote(self, text: &str) -> String {
-        match self {
-            Self::Mysql => quote_text(&text.replace('\\', "\\\\").replace('\0', "\\0")),
-            // The E form means the same whatever `standard_conforming_strings` is.
-            Self::Postgres if text.contains('\\') => {
-                format!("E{}", quote_text(&text.replace('\\', "\\\\")))
-            }
-            _ => quote_text(text),
-        }
-    }
-
-    /// A result's cell as a literal that has its column's type.
-    pub fn literal(self, cell: Option<&str>, column: &Column) -> String {
-        let ty = Declared::built_in(&column.type_name).map(|declared| declared.ty);
-        let is_plain_number = |text: &str| text.parse::<f64>().is_ok_and(f64::is_finite);
-        let bare = match (cell, &ty) {
-            (None, _) => "NULL".to_owned(),
-            (Some(text), Some(Type::Bool)) => return (text == "t" || text == "1").to_string(),
-            (Some(text), Some(ty)) if ty.is_number() && is_plain_number(text) => {
-                if text.starts_with('-') { format!("({text})") } else { text.to_owned() }
-            }
-            (Some(text), _) => self.quote(text),
-        };
-        let speaks_for_itself = match (cell, ty) {
-            (Some(_), Some(Type::Int)) | (_, Some(Type::Text | Type::Void)) => true,
-            (Some(text), Some(Type::Numeric)) => text.contains('.'),
-            _ => column.type_name.is_empty(),
-        };
-        if speaks_for_itself || self != Self::Postgres {
-            bare
-        } else {
-            format!("{bare}::{}", column.type_name)
-        }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::sql::command::{Command, Isolation};
+use crate::sql::facts::{Facts, Uses};
 use crate::sql::{SqlError, token};
 
 /// Sessions are numbered from zero in the order in which they were opened.
@@ -14,16 +15,41 @@ pub type TextRow = Vec<Cell>;
 pub struct Request {
     pub sql: Arc<str>,
     pub command: Command,
+    pub facts: Arc<Facts>,
     /// Whether the result's column types are needed, which costs a server another round trip.
     pub wants_types: bool,
     /// What its sequences gave in an earlier run, and should give again.
     pub pinned: Vec<Draw>,
+    pub holds: Holds,
+}
+
+/// Where a statement stops until the lab lets it go on, so that others can come in between.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Holds {
+    /// Outside a transaction: before its commit. It then ends as [`Status::Uncommitted`].
+    pub commit: bool,
+    /// After a wait. An engine that can stop it there reports [`Event::Released`].
+    pub wake: bool,
 }
 
 impl Request {
     pub fn new(sql: &str) -> Self {
-        let command = Command::of(&token::lex(sql).unwrap_or_default().tokens);
-        Self { sql: sql.into(), command, wants_types: false, pinned: Vec::new() }
+        let tokens = token::lex(sql).unwrap_or_default().tokens;
+        let command = Command::of(sql, &tokens);
+        let facts =
+            if command == Command::Data { Facts::of(sql, &tokens) } else { Facts::default() };
+        Self::analysed(sql.into(), command, Arc::new(facts))
+    }
+
+    pub fn analysed(sql: Arc<str>, command: Command, facts: Arc<Facts>) -> Self {
+        Self {
+            sql,
+            command,
+            facts,
+            wants_types: false,
+            pinned: Vec::new(),
+            holds: Holds::default(),
+        }
     }
 }
 
@@ -59,19 +85,38 @@ pub struct Failure {
 /// What a failed statement takes with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fallout {
+    /// Not even the rows that it had written before it failed, as with SQLite's `OR FAIL`.
+    Nothing,
     Statement,
     /// The transaction accepts nothing more until `ROLLBACK [TO]`.
     Poisoned,
     RolledBack,
 }
 
+/// Where a session stands after a statement, by the engine's own account.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Status {
+    #[default]
+    Idle,
+    InTransaction,
+    /// In a transaction that accepts nothing but `ROLLBACK [TO]`.
+    Poisoned,
+    /// The statement was a transaction of its own, and a COMMIT will end it. See [`Holds`].
+    Uncommitted,
+}
+
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub outcome: Result<Answer, Failure>,
+    pub status: Status,
+    /// The statement committed the open transaction before it ran, as many of MySQL's do.
+    pub committed_first: bool,
     pub writes: Vec<RowChange>,
     pub draws: Vec<Draw>,
     /// Whether pinning `draws` might not reproduce what the statement drew.
     pub draws_uncertain: bool,
+    /// The key of the last row that it inserted, where no draw can pin that.
+    pub generated_key: Option<i64>,
     pub insights: Vec<Insight>,
 }
 
@@ -79,9 +124,12 @@ impl From<Result<Answer, Failure>> for Reply {
     fn from(outcome: Result<Answer, Failure>) -> Self {
         Self {
             outcome,
+            status: Status::Idle,
+            committed_first: false,
             writes: Vec::new(),
             draws: Vec::new(),
             draws_uncertain: false,
+            generated_key: None,
             insights: Vec::new(),
         }
     }
@@ -110,6 +158,27 @@ pub enum Insight {
     Racy,
     /// The engine has no row locks, so `FOR UPDATE` took its one write lock.
     LockedDatabase,
+    /// The run may not show all that a real application could meet here.
+    Uncertain(Uncertainty),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Uncertainty {
+    LockedRows,
+    HiddenCommits,
+}
+
+impl Uncertainty {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::LockedRows => {
+                "which rows a subquery locks here depends on the plan that PostgreSQL picks (--engine postgres will tell)"
+            }
+            Self::HiddenCommits => {
+                "a procedure commits on its own, and the lab cannot stop between its transactions"
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -125,6 +194,8 @@ pub struct Wait {
     pub on: Resource,
     /// The parent or child table, when it is a foreign key's check that waits.
     pub foreign_key: Option<String>,
+    /// The script has set a timeout that covers this wait.
+    pub may_time_out: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -147,6 +218,8 @@ pub enum Resource {
 pub enum Event {
     Done(SessionId, Reply),
     Waiting(SessionId, Wait),
+    /// Its wait is over, and it goes on when it is woken.
+    Released(SessionId),
     Notice(SessionId, String),
 }
 
@@ -162,12 +235,24 @@ pub struct SessionSpec<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Setup {
     pub statements: Arc<[Request]>,
+    /// All that may be sent later, with NULL for each variable, so that it can be refused in time.
+    pub later: Arc<[Request]>,
     /// The level that the run will use, for engines that must know before they open a database.
     pub isolation: Option<Isolation>,
     pub log_writes: bool,
     pub needs_replica: bool,
     pub uses_clock: bool,
     pub manner: Manner,
+}
+
+impl Setup {
+    /// Whether the lab decides when a timeout fires. It cannot where a routine may catch the error,
+    /// or where a statement takes time without waiting for anyone.
+    pub fn times_waits(&self) -> bool {
+        let is_plain =
+            |request: &Request| !request.facts.uses.intersects(Uses::UNSEEN_CODE | Uses::SLEEP);
+        self.manner == Manner::Lab && self.later.iter().all(is_plain)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -188,6 +273,8 @@ pub struct Loaded {
     pub answers: Vec<Answer>,
     /// Why writes cannot be logged, and how to mend that.
     pub log_gap: Option<String>,
+    /// Whether the log changes what a transaction sees after an UPDATE that changed no value.
+    pub log_alters_idle_writes: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -197,6 +284,6 @@ pub struct TableInfo {
     pub primary_key: Option<Vec<usize>>,
 }
 
-/// The setup's statement of this index failed.
+/// The statement of this index failed or was refused. The later ones count on from the setup's.
 #[derive(Debug)]
 pub struct SetupFailure(pub usize, pub SqlError);

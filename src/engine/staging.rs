@@ -18,8 +18,16 @@ pub struct StagedColumn {
     pub sql_name: String,
     /// The database fills it in, and takes no value for it.
     pub computed: bool,
+    pub contents: Contents,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Contents {
+    Text,
     /// It may hold bytes that are no text.
-    pub binary: bool,
+    Bytes,
+    /// MySQL's BIT, which is shown as a number.
+    Bits,
 }
 
 /// The dialect's part.
@@ -97,14 +105,18 @@ pub struct ColumnFacts {
 }
 
 impl ColumnFacts {
-    /// Reads: table, column, whether it is computed, whether it is binary, place in the key.
+    /// Reads: table, column, whether it is computed, what it holds, place in the key.
     pub fn from_row(row: TextRow, quote: fn(&str) -> String) -> Option<Self> {
-        let (table, column, computed, binary, key_place) =
+        let (table, column, computed, contents, key_place) =
             row.into_iter().map(Option::unwrap_or_default).collect_tuple()?;
         let staged = StagedColumn {
             sql_name: quote(&column),
             computed: computed == "1",
-            binary: binary == "1",
+            contents: match &*contents {
+                "bytes" => Contents::Bytes,
+                "bits" => Contents::Bits,
+                _ => Contents::Text,
+            },
         };
         Some(Self {
             table_sql_name: quote(&table),

@@ -4,8 +4,9 @@
 use rayon::prelude::*;
 
 use super::Options;
-use super::branch::Fork;
-use super::tally::{Judge, Tally};
+use super::branch::{Fork, Move};
+use super::judge::Judge;
+use super::tally::Tally;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::interrupt;
@@ -18,22 +19,23 @@ pub fn search(judge: &Judge, engine: &mut dyn Engine, options: Options) -> Resul
 }
 
 fn descend(judge: &Judge, mut fork: Fork, depth: usize, options: Options) -> Result<Tally> {
-    let threads = fork.branch.unfinished(judge.space);
+    let moves = fork.branch.moves(judge.space, false);
     let stopped = || Tally { cut_short: true, ..Tally::default() };
     if interrupt::is_raised() {
         return Ok(stopped());
     }
-    if threads.len() <= 1 {
+    if moves.is_empty() {
+        let path = fork.branch.path();
         (options.progress)(1);
         return judge
-            .finish(&mut *fork.engine, fork.branch)
+            .finish(&mut *fork.engine, fork.branch, path)
             .or_else(|error| if interrupt::is_raised() { Ok(stopped()) } else { Err(error) });
     }
-    let follow = |(thread, mut fork): (usize, Fork)| {
-        fork.branch.step(judge.space, &mut *fork.engine, thread)?;
+    let follow = |(chosen, mut fork): (Move, Fork)| {
+        fork.branch.step(judge.space, &mut *fork.engine, chosen)?;
         descend(judge, fork, depth + 1, options)
     };
-    let mut branches = threads.iter().copied().zip(itertools::repeat_n(fork, threads.len()));
+    let mut branches = moves.iter().copied().zip(itertools::repeat_n(fork, moves.len()));
     if depth < PARALLEL_DEPTH {
         let tallies: Vec<Result<Tally>> =
             branches.collect::<Vec<_>>().into_par_iter().map(follow).collect();

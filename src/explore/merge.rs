@@ -2,7 +2,7 @@
 //! future, so they are merged and go on as one.
 //!
 //! The state is the engine's, plus everything that each session has been told. Orders advance
-//! together, a layer for each number of steps played, since only those within one layer can meet.
+//! together, a layer for each number of statements begun and ended, since only those within one layer can meet.
 
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
@@ -11,12 +11,14 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Options;
-use super::branch::Fork;
-use super::tally::{Judge, Tally};
+use super::branch::{Branch, Detours, Fork, Move, Path};
+use super::judge::Judge;
+use super::tally::Tally;
 use crate::digest::digest;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::interrupt;
+use crate::scenario::{Cue, Turn};
 
 /// How many states are expanded before their children are merged, which bounds memory.
 const BATCH: usize = 2048;
@@ -27,11 +29,11 @@ struct Node {
     fork: Fork,
     /// How many orders have been merged here, at the least.
     orders: u128,
-    /// The fewest switches that reach this state.
-    switches: usize,
+    /// The fewest detours, and then switches, that reach this state.
+    cost: (Detours, usize),
     /// For each thread that can have moved last with so few, the first such schedule. Going on
     /// with the same thread costs no switch, so each may turn out the simplest.
-    schedules: BTreeMap<Option<usize>, Vec<usize>>,
+    schedules: BTreeMap<Option<usize>, Vec<Turn>>,
 }
 
 #[derive(Default)]
@@ -47,9 +49,12 @@ pub fn search(
     options: Options,
 ) -> Result<Tally> {
     let fork = Fork::start(judge, engine)?;
-    let schedules = BTreeMap::from([(None, fork.branch.schedule.clone())]);
+    let schedules = BTreeMap::from([(None, fork.branch.path().turns)]);
     let mut layers: BTreeMap<usize, FxHashMap<u128, Node>> = BTreeMap::new();
-    layers.entry(0).or_default().insert(0, Node { fork, orders: 1, switches: 0, schedules });
+    layers
+        .entry(0)
+        .or_default()
+        .insert(0, Node { fork, orders: 1, cost: Default::default(), schedules });
     let mut tally = Tally::default();
     while let Some((_, layer)) = layers.pop_first() {
         let mut nodes = narrowed(layer, width.saturating_sub(tally.runs as usize), &mut tally);
@@ -69,7 +74,7 @@ pub fn search(
                     if tally.interrupted { expansion.unwrap_or_default() } else { expansion? };
                 tally = tally.plus(more);
                 for (key, child) in children {
-                    match layers.entry(child.fork.branch.schedule.len()).or_default().entry(key) {
+                    match layers.entry(depth(&child.fork.branch)).or_default().entry(key) {
                         Entry::Vacant(place) => _ = place.insert(child),
                         Entry::Occupied(mut known) => spent.push(known.get_mut().absorb(child)),
                     }
@@ -88,7 +93,7 @@ pub fn search(
 /// where most bugs show, and the other half are spread by the states' hashes.
 fn narrowed(layer: FxHashMap<u128, Node>, width: usize, tally: &mut Tally) -> Vec<(u128, Node)> {
     let mut nodes: Vec<(u128, Node)> = layer.into_iter().collect();
-    nodes.sort_by_cached_key(|(key, node)| (node.switches, *key));
+    nodes.sort_by_cached_key(|(key, node)| (node.cost, *key));
     if nodes.len() > width {
         tally.cut_short = true;
         nodes[width / 2..].sort_by_cached_key(|(key, _)| *key);
@@ -97,40 +102,52 @@ fn narrowed(layer: FxHashMap<u128, Node>, width: usize, tally: &mut Tally) -> Ve
     nodes
 }
 
+/// It never falls with a move, and is the same for two ways to one state, whoever waited on the way.
+fn depth(branch: &Branch) -> usize {
+    let starts = branch
+        .player
+        .turns()
+        .filter(|turn| !matches!(turn, Turn::Cue(_, Cue::Wake | Cue::Timeout)));
+    starts.count() + branch.player.trace().ops.len()
+}
+
 fn expand(judge: &Judge, node: Node) -> Result<Expansion> {
-    let Node { fork, orders, switches, schedules } = node;
-    let ready = fork.branch.ready(judge.space);
+    let Node { mut fork, orders, cost: (detours, switches), schedules } = node;
+    let moves = fork.branch.moves(judge.space, true);
     let simplest = schedules.values().min().cloned().unwrap_or_default();
-    if ready.is_empty() {
-        let Fork { mut engine, mut branch } = fork;
-        branch.schedule = simplest;
-        return Ok(Expansion {
-            children: Vec::new(),
-            tally: Tally { orders, ..judge.finish(&mut *engine, branch)? },
-        });
+    fork.branch.detours = detours;
+    if moves.is_empty() {
+        let tally =
+            judge.finish(&mut *fork.engine, fork.branch, Path { detours, turns: simplest })?;
+        return Ok(Expansion { children: Vec::new(), tally: Tally { orders, ..tally } });
     }
-    let mut expansion = Expansion::default();
-    for (thread, mut fork) in ready.iter().copied().zip(itertools::repeat_n(fork, ready.len())) {
-        let (continued, before) =
-            (schedules.get(&Some(thread)).or(schedules.get(&None)), fork.branch.schedule.len());
-        fork.branch.stride(judge.space, &mut *fork.engine, thread)?;
+    let (mut expansion, known) = (Expansion::default(), fork.branch.player.turns().count());
+    for (chosen, mut fork) in moves.iter().copied().zip(itertools::repeat_n(fork, moves.len())) {
+        fork.branch.stride(judge.space, &mut *fork.engine, chosen)?;
+        let Branch { player, progress, detours: new_detours } = &fork.branch;
         // Waits leave no mark on the state, so they are noted before orders merge.
-        expansion.tally.waiting_steps.extend(fork.branch.player.waiting_steps());
-        let schedule = [continued.unwrap_or(&simplest), &fork.branch.schedule[before..]].concat();
-        let key = digest(&(
-            fork.engine.fingerprint(),
-            fork.branch.player.fingerprint(),
-            &fork.branch.progress,
-        ));
-        expansion.children.push((
-            key,
-            Node {
-                fork,
-                orders,
-                switches: switches + usize::from(continued.is_none()),
-                schedules: BTreeMap::from([(Some(thread), schedule)]),
-            },
-        ));
+        expansion.tally.waiting_steps.extend(player.waiting_steps());
+        let extended = |schedule: &Vec<Turn>| {
+            schedule.iter().copied().chain(player.turns().skip(known)).collect()
+        };
+        let (schedules, switches) = match chosen {
+            Move::Step(thread) => {
+                let continued = schedules.get(&Some(thread)).or(schedules.get(&None));
+                let schedule = extended(continued.unwrap_or(&simplest));
+                (
+                    BTreeMap::from([(Some(thread), schedule)]),
+                    switches + usize::from(continued.is_none()),
+                )
+            }
+            Move::Cue(..) => (
+                schedules.iter().map(|(last, schedule)| (*last, extended(schedule))).collect(),
+                switches,
+            ),
+        };
+        let key = digest(&(fork.engine.fingerprint(), player.fingerprint(), progress));
+        let (orders, cost) =
+            (if *new_detours == detours { orders } else { 0 }, (*new_detours, switches));
+        expansion.children.push((key, Node { fork, orders, cost, schedules }));
     }
     Ok(expansion)
 }
@@ -139,9 +156,9 @@ impl Node {
     /// Takes in another way to the same state, and hands back the copy that is not needed.
     fn absorb(&mut self, other: Self) -> Fork {
         self.orders = self.orders.saturating_add(other.orders);
-        if other.switches < self.switches {
-            (self.switches, self.schedules) = (other.switches, other.schedules);
-        } else if other.switches == self.switches {
+        if other.cost < self.cost {
+            (self.cost, self.schedules) = (other.cost, other.schedules);
+        } else if other.cost == self.cost {
             for (last, schedule) in other.schedules {
                 if self.schedules.get(&last).is_none_or(|known| schedule < *known) {
                     self.schedules.insert(last, schedule);

@@ -6,16 +6,16 @@
 use std::collections::BTreeMap;
 
 use super::Options;
-use super::branch::Branch;
-use super::tally::{Judge, Tally};
+use super::branch::{Branch, Move};
+use super::judge::Judge;
+use super::tally::Tally;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::interrupt;
 
 #[derive(Default)]
 struct Choices {
-    /// By thread.
-    tried: BTreeMap<usize, Choices>,
+    tried: BTreeMap<Move, Choices>,
     exhausted: bool,
 }
 
@@ -56,28 +56,31 @@ impl Walk<'_> {
         &mut self,
         here: &mut Choices,
         mut branch: Branch,
-        last: Option<usize>,
+        last: Option<Move>,
     ) -> Result<Tally> {
         let space = self.judge.space;
-        let threads = if self.prune { branch.ready(space) } else { branch.unfinished(space) };
-        let is_open = |here: &Choices, thread: &usize| {
-            here.tried.get(thread).is_none_or(|below| !below.exhausted)
-        };
-        let open: Vec<usize> =
-            threads.iter().copied().filter(|thread| is_open(here, thread)).collect();
-        let stay = last.filter(|last| open.contains(last) && self.rng.f64() < self.inertia);
+        let moves = branch.moves(space, self.prune);
+        let is_open =
+            |here: &Choices, next: &Move| here.tried.get(next).is_none_or(|below| !below.exhausted);
+        let open: Vec<Move> = moves.iter().copied().filter(|next| is_open(here, next)).collect();
+        let same_session = open
+            .iter()
+            .copied()
+            .find(|next| last.is_some_and(|last| space.mover(last) == space.mover(*next)));
+        let stay = same_session.filter(|_| self.rng.f64() < self.inertia);
         // After a race on the server, a path may lead where everything has been tried.
-        let Some(thread) = stay.or_else(|| self.rng.choice(open)) else {
+        let Some(next) = stay.or_else(|| self.rng.choice(open)).or(moves.first().copied()) else {
             here.exhausted = true;
-            return self.judge.finish(self.engine, branch);
+            let path = branch.path();
+            return self.judge.finish(self.engine, branch, path);
         };
         if self.prune {
-            branch.stride(space, self.engine, thread)?
+            branch.stride(space, self.engine, next)?
         } else {
-            branch.step(space, self.engine, thread)?
+            branch.step(space, self.engine, next)?
         }
-        let tally = self.onward(here.tried.entry(thread).or_default(), branch, Some(thread))?;
-        here.exhausted = !threads.iter().any(|thread| is_open(here, thread));
+        let tally = self.onward(here.tried.entry(next).or_default(), branch, Some(next))?;
+        here.exhausted = !moves.iter().any(|next| is_open(here, next));
         Ok(tally)
     }
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use bigdecimal::num_bigint::BigUint;
 use itertools::Itertools;
 
+use super::branch::Move;
+use crate::engine::SessionId;
 use crate::error::Result;
-use crate::scenario::{Scenario, Script};
+use crate::scenario::{Rules, Scenario, Script, Turn};
 
 pub struct Space {
     pub scenario: Arc<Scenario>,
@@ -20,7 +22,18 @@ pub struct Space {
 pub struct Part {
     pub space: Space,
     /// For each of its steps, the index in the whole scenario.
-    pub origins: Vec<usize>,
+    steps: Vec<usize>,
+    /// The same for its sessions.
+    sessions: Vec<SessionId>,
+}
+
+impl Part {
+    pub fn origin(&self, turn: Turn) -> Turn {
+        match turn {
+            Turn::Step(step) => Turn::Step(self.steps[step]),
+            Turn::Cue(session, cue) => Turn::Cue(self.sessions[session], cue),
+        }
+    }
 }
 
 impl Space {
@@ -38,8 +51,9 @@ impl Space {
     }
 
     fn after(scenario: Arc<Scenario>, prelude: usize) -> Self {
-        let by_session =
-            (prelude..scenario.steps.len()).into_group_map_by(|step| scenario.steps[*step].session);
+        let by_session = (prelude..scenario.steps.len())
+            .filter(|step| scenario.steps[*step].cue().is_none())
+            .into_group_map_by(|step| scenario.steps[*step].session);
         let threads = by_session.into_values().sorted().collect();
         Self { scenario, prelude: (0..prelude).collect(), threads }
     }
@@ -50,7 +64,26 @@ impl Space {
         };
         let origins: Vec<usize> = (0..self.scenario.steps.len()).filter(is_kept).collect();
         let prelude = self.prelude.iter().filter(|step| is_kept(step)).count();
-        Ok(Part { space: Self::after(self.scenario.rescheduled(&origins)?, prelude), origins })
+        let space = Self::after(self.scenario.rescheduled(&origins)?, prelude);
+        let sessions =
+            origins.iter().filter_map(|step| self.scenario.steps[*step].session).unique().collect();
+        Ok(Part { space, steps: origins, sessions })
+    }
+
+    pub fn with_rules(self, rules: Rules) -> Self {
+        Self { scenario: self.scenario.with_rules(rules), ..self }
+    }
+
+    /// `None` for the replica's thread.
+    pub fn session(&self, thread: usize) -> Option<SessionId> {
+        self.scenario.steps[self.threads[thread][0]].session
+    }
+
+    pub fn mover(&self, chosen: Move) -> Option<SessionId> {
+        match chosen {
+            Move::Step(thread) => self.session(thread),
+            Move::Cue(session, _) => Some(session),
+        }
     }
 
     /// The multinomial coefficient of the threads' lengths.
@@ -61,18 +94,14 @@ impl Space {
     }
 
     /// Whole threads, one after another.
-    pub fn serial_order(&self, threads: &[usize]) -> Vec<usize> {
-        self.prelude
-            .iter()
-            .chain(threads.iter().flat_map(|thread| &self.threads[*thread]))
-            .copied()
-            .collect()
+    pub fn serial_order(&self) -> Vec<usize> {
+        self.prelude.iter().chain(self.threads.iter().flatten()).copied().collect()
     }
 
-    /// How often a schedule passes from one session to another.
-    pub fn switches(&self, steps: &[usize]) -> usize {
-        let sessions =
-            steps.iter().skip(self.prelude.len()).map(|step| self.scenario.steps[*step].session);
+    /// How often a schedule's steps pass from one session to another.
+    pub fn switches(&self, turns: &[Turn]) -> usize {
+        let steps = turns.iter().filter_map(|turn| turn.step()).skip(self.prelude.len());
+        let sessions = steps.map(|step| self.scenario.steps[step].session);
         sessions.dedup().count().saturating_sub(1)
     }
 }

@@ -4,30 +4,41 @@ mod graph;
 pub mod matrix;
 mod outcome;
 mod player;
+mod precheck;
 mod recorder;
 mod replay;
+mod requests;
 mod tester;
 mod trace;
-mod variables;
 mod volatility;
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use crate::engine::{
-    Engine, Identity, Inside, Level, Loaded, Manner, SessionSpec, Setup, SetupFailure, TableInfo,
-    TextRow,
+    Engine, Identity, Inside, Level, Loaded, Manner, SessionId, SessionSpec, Setup, SetupFailure,
+    TableInfo, TextRow,
 };
 use crate::error::{Error, Result};
 use crate::scenario::{Invariant, Scenario, Statement};
-use crate::sql::command::Isolation;
-pub use graph::{Change, Dependency, Finding, Graph};
+use crate::sql::command::{Command, Isolation};
+pub use graph::{Change, Dependency, Finding, Graph, UnlinkedWrite};
 pub use outcome::{Prevention, Verdict};
 pub use player::Player;
 use recorder::Recorder;
 pub use replay::Replay;
+pub use requests::overwrites_in;
 pub use tester::{Line, transcript};
 pub use trace::{Fate, Moment, Op, Skip, StepStatus, Trace};
 use volatility::Volatility;
+
+/// How many orders of whole sessions are tried, to learn what needs no concurrency.
+const SERIAL_ORDERS: usize = 24;
+
+/// Why a run on such a server has no graph, or a search no verdict.
+pub const ALTERED_BY_LOG: &str = "an UPDATE changes no value, and on a server that keeps no binary log of whole rows, \
+    the write log's triggers would alter what is read after it";
 
 /// One scenario, played on one engine at one level, and judged.
 pub struct Run {
@@ -40,9 +51,21 @@ pub struct Run {
     pub frames: Vec<Frame>,
     pub ending: Ending,
     pub replay: Replay,
+    /// The like verdict on whole requests, where some request has several transactions.
+    pub atomicity: Option<Replay>,
     pub graph: Graph,
+    /// Where a rule broke in a serializable run: what the sessions do one after another.
+    pub serially: Option<Serially>,
     /// After an abort by SSI: the same schedule without SSI, which shows whether it was needed.
     pub without_ssi: Option<Box<Run>>,
+}
+
+pub struct Serially {
+    /// The first order of whole sessions that breaks the same rule.
+    pub breaks_as: Option<Vec<SessionId>>,
+    /// Whether the other orders that were tried agree with it, or with there being none.
+    pub is_unanimous: bool,
+    pub tried_all: bool,
 }
 
 /// How things stood once a step was due and the engine had settled.
@@ -74,13 +97,28 @@ pub struct Experiment {
     volatility: Volatility,
 }
 
+/// Whether even a search, which builds no graph, must know which rows a statement wrote.
+fn needs_log(scenario: &Scenario) -> bool {
+    let hides_writes = |statement: &Statement| {
+        statement.command == Command::Data
+            && (statement.facts.is_opaque()
+                || (statement.facts.writes && !statement.facts.counts_writes))
+    };
+    scenario.statements().any(hides_writes)
+        || (scenario.rules.unit.is_none() && scenario.may_write_after_reading())
+}
+
 impl Experiment {
     pub fn new(scenario: Arc<Scenario>, level: &'static Level) -> Self {
         let volatility = Volatility::of(&scenario);
         let setup = Setup {
             statements: scenario.setup.iter().map(Statement::request).collect(),
             isolation: Some(level.isolation),
-            log_writes: false,
+            later: scenario
+                .later_statements()
+                .map(|statement| statement.request_with(statement.sql.with_each("NULL")))
+                .collect(),
+            log_writes: needs_log(&scenario),
             needs_replica: scenario.uses_replica(),
             uses_clock: volatility.reads_clock(),
             manner: if scenario.fixture.is_some() {
@@ -116,45 +154,135 @@ impl Experiment {
     }
 
     pub fn run(&self, engine: &mut dyn Engine) -> Result<Run> {
-        let loaded = self.load(engine, &Setup { log_writes: true, ..self.setup.clone() })?;
+        let mut loaded = self.load(engine, &Setup { log_writes: true, ..self.setup.clone() })?;
+        self.check_steps(engine)?;
         let initial = engine.dump()?;
-        let (trace, frames) = self.watch(engine)?;
+        let (mut trace, mut frames) = self.watch(engine, loaded.log_gap.is_none())?;
+        if loaded.log_alters_idle_writes && trace.has_idle_write() {
+            self.load(engine, &Setup { log_writes: false, ..self.setup.clone() })?;
+            (trace, frames) = self.watch(engine, false)?;
+            loaded.log_gap = Some(ALTERED_BY_LOG.into());
+        }
         let ending = self.conclude(engine)?;
-        let volatility = self.volatility.on(engine);
-        let mut graph = graph::build(
+        let evidence = graph::Evidence {
+            trace: &trace,
+            loaded: &loaded,
+            initial: &initial,
+            last: &ending.rows,
+            volatility: self.volatility.on(engine),
+            leaves_unit_open: self.scenario.rules.unit.is_none() && self.scenario.fixture.is_none(),
+        };
+        let mut graph = graph::build(engine, &evidence)?;
+        let replay = replay::of_transactions(
+            self,
             engine,
-            &graph::Evidence {
-                trace: &trace,
-                loaded: &loaded,
-                initial: &initial,
-                last: &ending.rows,
-                volatility,
-            },
+            &trace,
+            &ending.rows,
+            graph.suggested_order(&trace),
         )?;
-        let replay =
-            replay::judge(self, engine, &trace, &ending.rows, graph.suggested_order(&trace))?;
+        let atomicity = self.atomicity(engine, &trace, &ending)?;
         if replay == Replay::Impossible {
             graph.admit_missed_cycle();
+        } else if atomicity == Some(Replay::Impossible) {
+            graph.merge_requests(&trace);
         }
-        let (scenario, level, engine) =
-            (self.scenario.clone(), self.level, engine.identity().clone());
-        Ok(Run {
-            scenario,
-            engine,
-            level,
+        let mut run = Run {
+            scenario: self.scenario.clone(),
+            engine: engine.identity().clone(),
+            level: self.level,
             tables: loaded.tables,
             trace,
             frames,
             ending,
             replay,
+            atomicity,
             graph,
+            serially: None,
             without_ssi: None,
+        };
+        if run.breaks_a_rule() && run.replay.serializable() == Some(true) {
+            run.serially = Some(self.play_serially(engine, &run)?);
+        }
+        Ok(run)
+    }
+
+    /// Refuses a script with a mistake in any step. The engine must hold the first state.
+    pub fn check_steps(&self, engine: &mut dyn Engine) -> Result<()> {
+        // Every step of a spec is sent, so none can hide one.
+        if self.scenario.fixture.is_some() {
+            Ok(())
+        } else {
+            precheck::check(&self.scenario, engine)
+        }
+    }
+
+    /// Puts the engine in the scenario's first state, with a write log only if judging needs one.
+    pub fn reset(&self, engine: &mut dyn Engine) -> Result<Loaded> {
+        self.load(engine, &self.setup)
+    }
+
+    /// Starts a run from the first state.
+    pub fn start(&self, engine: &mut dyn Engine) -> Result<Player> {
+        let has_log = self.reset(engine)?.log_gap.is_none() && self.setup.log_writes;
+        self.open_sessions(engine, true)?;
+        Ok(Player::new(self, engine.identity().profile.dialect, has_log))
+    }
+
+    fn open_sessions(&self, engine: &mut dyn Engine, with_replica: bool) -> Result<()> {
+        self.scenario.sessions.iter().try_for_each(|session| {
+            let (name, isolation) = (&session.name, self.level.isolation);
+            engine
+                .open(&SessionSpec {
+                    name,
+                    isolation,
+                    on_replica: session.on_replica && with_replica,
+                })
+                .map(drop)
         })
     }
 
-    /// Puts the engine in the scenario's first state, with no write log.
-    pub fn reset(&self, engine: &mut dyn Engine) -> Result<Loaded> {
-        self.load(engine, &self.setup)
+    /// The first few orders of whole sessions.
+    pub fn serial_orders(&self) -> impl Iterator<Item = Vec<SessionId>> + use<> {
+        let sessions = self.scenario.sessions.len();
+        (0..sessions).permutations(sessions).take(SERIAL_ORDERS)
+    }
+
+    /// Plays the sessions one after another. Gives `None` if one of them then waits for ever.
+    pub fn play_in_a_row(
+        &self,
+        engine: &mut dyn Engine,
+        order: &[SessionId],
+    ) -> Result<Option<Trace>> {
+        let mut player = self.start(engine)?.repeating(Default::default());
+        let mut steps = order.iter().flat_map(|session| self.scenario.program(*session));
+        match steps
+            .try_for_each(|step| player.feed(engine, step))
+            .and_then(|()| player.finish(engine))
+        {
+            Err(error) if error.is_stuck() => Ok(None),
+            played => played.map(Some),
+        }
+    }
+
+    fn play_serially(&self, engine: &mut dyn Engine, run: &Run) -> Result<Serially> {
+        let (mut breaking, mut tried) = (Vec::new(), 0);
+        for order in self.serial_orders() {
+            let Some(trace) = self.play_in_a_row(engine, &order)? else { continue };
+            let holds = self.conclude(engine)?.invariants_hold;
+            let breaks_it =
+                holds.iter().zip(&run.ending.invariants_hold).any(|(now, then)| !now && !then)
+                    || trace
+                        .failed_assertions()
+                        .any(|step| run.trace.failed_assertions().contains(&step));
+            breaking.extend(breaks_it.then_some(order));
+            tried += 1;
+        }
+        let all = (1..=self.scenario.sessions.len()).try_fold(1_usize, usize::checked_mul);
+        Ok(Serially {
+            is_unanimous: breaking.is_empty() || breaking.len() == tried,
+            breaks_as: breaking.into_iter().next(),
+            tried_all: all == Some(tried),
+        })
     }
 
     fn load(&self, engine: &mut dyn Engine, setup: &Setup) -> Result<Loaded> {
@@ -167,26 +295,33 @@ impl Experiment {
             return Err(Error::new(message).help("mvcc and a throwaway postgres have one"));
         }
         engine.load(setup)?.map_err(|SetupFailure(at, error)| {
-            self.scenario.mistake(&self.scenario.setup[at].sql, &error)
+            let statement =
+                self.scenario.setup.iter().chain(self.scenario.later_statements()).nth(at);
+            statement.map_or_else(
+                || Error::new(&error),
+                |statement| self.scenario.mistake(&statement.sql, &error),
+            )
         })
     }
 
     /// Plays the steps in the order of the file, on an engine that has just been loaded, and looks
     /// inside it after each.
-    fn watch(&self, engine: &mut dyn Engine) -> Result<(Trace, Vec<Frame>)> {
+    fn watch(&self, engine: &mut dyn Engine, has_log: bool) -> Result<(Trace, Vec<Frame>)> {
         let steps = 0..self.scenario.steps.len();
         if self.scenario.fixture.is_some() {
-            let trace = tester::play(self, engine)?;
+            let trace = tester::play(self, engine, has_log)?;
             let frames = steps
                 .map(|step| Frame { moments: trace.moments_through(step), inside: None })
                 .collect();
             return Ok((trace, frames));
         }
-        let (mut player, mut frames) = (Player::new(self, engine)?, Vec::new());
+        self.open_sessions(engine, true)?;
+        let (mut player, mut frames) =
+            (Player::new(self, engine.identity().profile.dialect, has_log), Vec::new());
         for step in steps {
             crate::interrupt::check()?;
             player.feed(engine, step)?;
-            frames.push(Frame { moments: player.moments(), inside: engine.inside() });
+            frames.push(Frame { moments: player.trace().timeline.len(), inside: engine.inside() });
         }
         if self.may_be_unfinished {
             player.clear_the_way(engine)?;
@@ -215,12 +350,23 @@ impl Experiment {
         trace: &Trace,
         ending: &Ending,
     ) -> Result<Replay> {
-        replay::judge(self, engine, trace, &ending.rows, trace.committed())
+        replay::of_transactions(self, engine, trace, &ending.rows, trace.judged())
+    }
+
+    /// A request that stopped retrying is unfinished, and no serial run would be.
+    pub fn atomicity(
+        &self,
+        engine: &mut dyn Engine,
+        trace: &Trace,
+        ending: &Ending,
+    ) -> Result<Option<Replay>> {
+        let is_asked = trace.has_request_in_parts() && trace.surrenders().next().is_none();
+        is_asked.then(|| replay::of_requests(self, engine, trace, &ending.rows)).transpose()
     }
 
     fn holds(&self, engine: &mut dyn Engine, invariant: &Invariant) -> Result<bool> {
         let session = engine.open(&SessionSpec {
-            name: "invariant",
+            name: "",
             isolation: Isolation::ReadCommitted,
             on_replica: false,
         })?;

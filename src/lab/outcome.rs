@@ -2,13 +2,13 @@
 
 use super::{Op, Replay, Run};
 use crate::engine::Fallout;
-use crate::sql::SqlError;
+use crate::sql::{Cause, SqlError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict<'a> {
     /// At least one of the three verdicts is against it.
     Wrong,
-    /// Nothing was found wrong, but the graph is partial or the replay is undecided.
+    /// Nothing was found wrong, but not everything could be checked.
     Undecided,
     Clean(Prevention<'a>),
 }
@@ -24,17 +24,29 @@ pub enum Prevention<'a> {
 
 impl Run {
     pub fn breaks_a_rule(&self) -> bool {
-        self.ending.invariants_hold.contains(&false)
+        (self.ending.invariants_hold.contains(&false) && !self.gave_up())
             || self.trace.failed_assertions().next().is_some()
+    }
+
+    /// Whether a session ran out of retries. The invariants speak of sessions that finish.
+    pub fn gave_up(&self) -> bool {
+        self.trace.surrenders().next().is_some()
     }
 
     pub fn verdict(&self) -> Verdict<'_> {
         if self.breaks_a_rule()
             || self.replay.serializable() == Some(false)
+            || self.atomicity == Some(Replay::Impossible)
             || !self.graph.findings.is_empty()
         {
             Verdict::Wrong
-        } else if matches!(self.replay, Replay::Undecided(_)) || self.graph.is_partial() {
+        } else if matches!(self.replay, Replay::Undecided(_))
+            || matches!(self.atomicity, Some(Replay::Undecided(_)))
+            || self.graph.is_partial()
+            || self.graph.unlinked_write.is_some()
+            || self.gave_up()
+            || self.trace.ops.iter().any(|op| op.uncertainty().is_some())
+        {
             Verdict::Undecided
         } else {
             Verdict::Clean(self.prevention())
@@ -42,7 +54,11 @@ impl Run {
     }
 
     pub fn prevention(&self) -> Prevention<'_> {
-        match self.refusals().find_map(Op::error) {
+        match self
+            .refusals()
+            .filter_map(Op::error)
+            .min_by_key(|error| error.cause != Cause::Deadlock)
+        {
             Some(error) => Prevention::Abort(error),
             None if self.trace.ops.iter().any(|op| op.sent.wait.is_some()) => Prevention::Wait,
             None => Prevention::Snapshot,

@@ -1,26 +1,32 @@
 //! Sending statements to an engine, and keeping track of which transaction each belongs to.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
 
 use super::Experiment;
 use super::trace::{Fate, Moment, Op, Sent, Trace, Transaction};
 use crate::engine::{
-    Engine, Event, Fallout, Reply, Request, Resource, SessionId, SessionSpec, Wait,
+    Dialect, Engine, Event, Fallout, Holds, Reply, Request, Resource, SessionId, Status, Wait,
 };
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
 use crate::sql::command::{Command, Isolation};
-use crate::sql::{Cause, SqlError, SqlState};
+use crate::sql::facts::Uses;
+use crate::sql::{Cause, SqlError, SqlState, token};
+
+static COMMIT: LazyLock<Request> = LazyLock::new(|| Request::new("COMMIT"));
 
 #[derive(Clone)]
 pub struct Recorder {
     pub scenario: Arc<Scenario>,
     pub trace: Trace,
     pub sessions: Vec<Connection>,
+    /// The sessions whose waits are over and that have yet to be woken, earliest first.
+    pub released: Vec<SessionId>,
     ssi_off: bool,
-    commits_implicitly: bool,
+    /// Whether SET TRANSACTION outside a transaction holds for the next one, as on MySQL.
+    chooses_level_ahead: bool,
 }
 
 /// What the lab knows of one session's side of the connection.
@@ -28,27 +34,31 @@ pub struct Recorder {
 pub struct Connection {
     pub in_flight: Option<Sent>,
     pub waits_for: Option<Wait>,
-    /// The transaction that a BEGIN has opened.
+    /// The transaction that is open between statements.
     pub block: Option<usize>,
-    pub poisoned: bool,
     pub notices: Vec<String>,
+    poisoned: bool,
     transactions: usize,
-    autocommit: bool,
     default_isolation: Isolation,
     /// The level that the script chose for the present or the next transaction.
     chosen_isolation: Option<Isolation>,
 }
 
+impl Connection {
+    /// That of the transaction which its next statement will be part of.
+    pub fn ordinal(&self) -> usize {
+        self.transactions + usize::from(self.block.is_none())
+    }
+}
+
+/// Whether a statement is a transaction of its own where none is open.
+fn needs_transaction(command: &Command) -> bool {
+    matches!(command, Command::Begin(_) | Command::Data | Command::Schema | Command::LockTable)
+}
+
 impl Recorder {
-    pub fn new(experiment: &Experiment, engine: &mut dyn Engine) -> Result<Self> {
-        let (scenario, isolation) = (experiment.scenario.clone(), experiment.level.isolation);
-        for session in &scenario.sessions {
-            engine.open(&SessionSpec {
-                name: &session.name,
-                isolation,
-                on_replica: session.on_replica,
-            })?;
-        }
+    /// For sessions that have just been opened.
+    pub fn new(experiment: &Experiment, dialect: Dialect, has_log: bool) -> Self {
         let connection = Connection {
             in_flight: None,
             waits_for: None,
@@ -56,21 +66,17 @@ impl Recorder {
             poisoned: false,
             notices: Vec::new(),
             transactions: 0,
-            autocommit: true,
-            default_isolation: isolation,
+            default_isolation: experiment.level.isolation,
             chosen_isolation: None,
         };
-        let (sessions, commits_implicitly) = (
-            vec![connection; scenario.sessions.len()],
-            engine.identity().profile.commits_implicitly,
-        );
-        Ok(Self {
-            scenario,
-            trace: Trace::default(),
-            sessions,
+        Self {
+            scenario: experiment.scenario.clone(),
+            trace: Trace { has_log, ..Trace::default() },
+            sessions: vec![connection; experiment.scenario.sessions.len()],
+            released: Vec::new(),
             ssi_off: experiment.ssi_off,
-            commits_implicitly,
-        })
+            chooses_level_ahead: dialect == Dialect::Mysql,
+        }
     }
 
     pub fn is_waiting(&self, session: SessionId) -> bool {
@@ -83,93 +89,159 @@ impl Recorder {
         engine: &mut dyn Engine,
         session: SessionId,
         step: Option<usize>,
-        mut request: Request,
+        request: Request,
     ) -> Result<Vec<Arc<Op>>> {
-        if self.ssi_off && request.command.traits().is_none() {
+        self.start(engine, session, step, request, false)?;
+        self.settle(engine)
+    }
+
+    /// Commits the statement that the session ran last, which was held back from that.
+    pub fn autocommit(
+        &mut self,
+        engine: &mut dyn Engine,
+        session: SessionId,
+        holds: Holds,
+    ) -> Result<Vec<Arc<Op>>> {
+        let step = self
+            .trace
+            .ops
+            .iter()
+            .rfind(|op| op.sent.session == session)
+            .and_then(|op| op.sent.step);
+        self.start(engine, session, step, Request { holds, ..COMMIT.clone() }, true)?;
+        self.settle(engine)
+    }
+
+    fn start(
+        &mut self,
+        engine: &mut dyn Engine,
+        session: SessionId,
+        step: Option<usize>,
+        mut request: Request,
+        is_autocommit: bool,
+    ) -> Result<()> {
+        let modes = match &request.command {
+            Command::Begin(modes)
+            | Command::SetTransaction(modes)
+            | Command::SetSessionModes(modes) => Some(modes),
+            _ => None,
+        };
+        if self.ssi_off
+            && modes.is_some_and(|modes| modes.isolation == Some(Isolation::Serializable))
+        {
             request = Request::new(
                 &request.sql.to_ascii_lowercase().replace("serializable", "repeatable read"),
             );
         }
-        if self.commits_implicitly && matches!(request.command, Command::Begin(_) | Command::Schema)
-        {
-            self.end_block(session, Fate::Committed);
-        }
-        let owner = &self.sessions[session];
-        let starts_one = matches!(
-            request.command,
-            Command::Begin(_) | Command::Data(_) | Command::Schema | Command::LockTable
-        );
-        let (isolation, block) =
-            (owner.chosen_isolation.unwrap_or(owner.default_isolation), owner.block);
-        let txn = block.or_else(|| starts_one.then(|| self.begin(session)));
+        let (owner, at) = (&self.sessions[session], self.trace.ops.len());
+        let isolation = owner.chosen_isolation.unwrap_or(owner.default_isolation);
+        let txn = owner
+            .block
+            .or_else(|| needs_transaction(&request.command).then(|| self.begin(session, at)));
         engine.start(session, &request)?;
-        self.sessions[session].in_flight = Some(Sent {
-            step,
-            session,
-            txn,
-            request,
-            isolation,
-            at: self.trace.ops.len(),
-            wait: None,
+        self.sessions[session].in_flight =
+            Some(Sent { step, session, txn, request, is_autocommit, isolation, at, wait: None });
+        Ok(())
+    }
+
+    fn settle(&mut self, engine: &mut dyn Engine) -> Result<Vec<Arc<Op>>> {
+        let finished = self.absorb(engine.settle()?);
+        self.trace.timed_out_early |= finished.iter().any(|op| {
+            let could = op.sent.wait.as_ref().is_some_and(|wait| wait.may_time_out);
+            let is_slow = op.facts().uses.contains(Uses::SLEEP);
+            op.error().is_some_and(|error| {
+                (error.is_timeout() && !is_slow) || (could && error.cause == Cause::LockRefused)
+            })
         });
-        self.absorb(engine.settle()?)
+        Ok(finished)
     }
 
-    /// Lets a timeout fire. With none due, the sessions that wait will wait for ever.
-    pub fn outwait(&mut self, engine: &mut dyn Engine) -> Result<Vec<Arc<Op>>> {
-        let finished = self.absorb(engine.outwait()?)?;
-        if finished.is_empty() { Err(self.stuck()) } else { Ok(finished) }
-    }
-
-    pub fn roll_back_open_transactions(&mut self, engine: &mut dyn Engine) -> Result<()> {
-        (0..self.sessions.len()).try_for_each(|session| self.roll_back(engine, session).map(drop))
-    }
-
-    /// Ends a transaction that the script has left open, if the session has one.
-    pub fn roll_back(
+    pub fn time_out(
         &mut self,
         engine: &mut dyn Engine,
         session: SessionId,
     ) -> Result<Vec<Arc<Op>>> {
-        let Some(txn) = self.sessions[session].block else { return Ok(Vec::new()) };
-        let fate = if self.sessions[session].poisoned { Fate::Aborted } else { Fate::LeftOpen };
-        let finished = self.send(engine, session, None, Request::new("ROLLBACK"))?;
-        self.trace.transactions[txn].fate = fate;
+        Ok(self.absorb(engine.time_out(session)?))
+    }
+
+    /// Lets a timeout fire. With none due, the sessions that wait will wait for ever.
+    pub fn outwait(&mut self, engine: &mut dyn Engine) -> Result<Vec<Arc<Op>>> {
+        let finished = self.absorb(engine.outwait()?);
+        if finished.is_empty() { Err(self.stuck()) } else { Ok(finished) }
+    }
+
+    pub fn roll_back_open_transactions(&mut self, engine: &mut dyn Engine) -> Result<()> {
+        (0..self.sessions.len())
+            .try_for_each(|session| self.roll_back_left_open(engine, session).map(drop))
+    }
+
+    /// Ends a transaction that the script has left open, if the session has one.
+    pub fn roll_back_left_open(
+        &mut self,
+        engine: &mut dyn Engine,
+        session: SessionId,
+    ) -> Result<Vec<Arc<Op>>> {
+        let Connection { block: Some(txn), poisoned, .. } = self.sessions[session] else {
+            return Ok(Vec::new());
+        };
+        let finished = self.abandon(engine, session)?;
+        if !poisoned {
+            let is_judged = self.only_read(txn);
+            self.trace.transactions[txn] =
+                Transaction { fate: Fate::LeftOpen, is_judged, ..self.trace.transactions[txn] };
+        }
         Ok(finished)
     }
 
-    fn begin(&mut self, session: SessionId) -> usize {
+    /// Rolls back the session's transaction, of which the application then uses nothing.
+    pub fn abandon(&mut self, engine: &mut dyn Engine, session: SessionId) -> Result<Vec<Arc<Op>>> {
+        self.send(engine, session, None, Request::new("ROLLBACK"))
+    }
+
+    /// Without a write log, a routine may have written too. The replay rolls that back just the same.
+    fn only_read(&self, txn: usize) -> bool {
+        let ops = || self.trace.ops_of(txn).map(|(_, op)| op);
+        ops().any(|op| op.facts().reads_table && op.error().is_none())
+            && !ops().any(|op| {
+                op.facts().writes
+                    || op.lost_to_concurrency()
+                    || (op.wrote && (self.trace.has_log || !op.facts().is_opaque()))
+            })
+    }
+
+    fn begin(&mut self, session: SessionId, began: usize) -> usize {
         self.sessions[session].transactions += 1;
-        let (ordinal, now) = (self.sessions[session].transactions, self.trace.ops.len());
         self.trace.transactions.push(Transaction {
             session,
-            ordinal,
+            ordinal: self.sessions[session].transactions,
             fate: Fate::LeftOpen,
-            began: now,
+            is_judged: false,
+            is_retried: false,
+            began,
             ended: usize::MAX,
         });
         self.trace.transactions.len() - 1
     }
 
-    fn end(&mut self, txn: usize, fate: Fate) {
+    fn end(&mut self, txn: usize, fate: Fate, ended: usize) {
         let transaction = &mut self.trace.transactions[txn];
-        (transaction.fate, transaction.ended) = (fate, self.trace.ops.len() - 1);
+        *transaction =
+            Transaction { fate, ended, is_judged: fate == Fate::Committed, ..*transaction };
         let owner = &mut self.sessions[transaction.session];
         (owner.block, owner.poisoned, owner.chosen_isolation) = (None, false, None);
     }
 
-    fn end_block(&mut self, session: SessionId, fate: Fate) {
-        if let Some(txn) = self.sessions[session].block {
-            self.end(txn, fate);
-        }
-    }
-
-    pub fn absorb(&mut self, events: Vec<Event>) -> Result<Vec<Arc<Op>>> {
+    pub fn absorb(&mut self, events: Vec<Event>) -> Vec<Arc<Op>> {
         let mut finished = Vec::new();
+        self.released.clear();
         for event in events {
             match event {
                 Event::Notice(session, notice) => self.sessions[session].notices.push(notice),
                 Event::Done(session, reply) => finished.extend(self.finish(session, reply)),
+                Event::Released(session) => {
+                    self.sessions[session].waits_for = None;
+                    self.released.push(session);
+                }
                 Event::Waiting(session, wait) => {
                     let owner = &mut self.sessions[session];
                     if let Some(sent) = owner.in_flight.as_mut().filter(|sent| sent.wait.is_none())
@@ -185,58 +257,85 @@ impl Recorder {
                 }
             }
         }
-        Ok(finished)
+        finished
     }
 
+    fn wrote(&self, request: &Request, reply: &Reply) -> bool {
+        let facts = &request.facts;
+        match &reply.outcome {
+            Err(failure) => failure.fallout == Fallout::Nothing,
+            Ok(_) if request.command == Command::Schema || !reply.writes.is_empty() => true,
+            // The log does not cover temporary tables.
+            Ok(answer) if facts.counts_writes && answer.count > Some(0) => true,
+            Ok(_) => {
+                !self.trace.has_log && (facts.is_opaque() || (facts.writes && !facts.counts_writes))
+            }
+        }
+    }
+
+    /// Transactions begin and end where the engine says that they do.
     fn finish(&mut self, session: SessionId, reply: Reply) -> Option<Arc<Op>> {
         self.sessions[session].waits_for = None;
-        let op = Arc::new(Op { sent: self.sessions[session].in_flight.take()?, reply });
-        self.trace.timeline.push(Moment::Finished(self.trace.ops.len()));
+        let (mut sent, now) = (self.sessions[session].in_flight.take()?, self.trace.ops.len());
+        if let Some(txn) = self.sessions[session].block.filter(|_| reply.committed_first) {
+            self.end(txn, Fate::Committed, sent.at.saturating_sub(1));
+            sent.txn = None;
+        }
+        if sent.txn.is_none()
+            && (reply.status != Status::Idle || needs_transaction(&sent.request.command))
+        {
+            sent.txn = Some(self.begin(session, sent.at));
+        }
+        let op = Arc::new(Op { wrote: self.wrote(&sent.request, &reply), sent, reply });
+        self.trace.timeline.push(Moment::Finished(now));
         self.trace.ops.push(op.clone());
-        let owner = &mut self.sessions[session];
-        match (&op.reply.outcome, &op.sent.request.command) {
-            (Err(failure), _)
-                if owner.block.is_some() && failure.fallout != Fallout::RolledBack =>
-            {
-                owner.poisoned |= failure.fallout == Fallout::Poisoned
+        self.note_isolation(&op);
+        let Some(txn) = op.sent.txn else { return Some(op) };
+        let (command, owner) = (&op.sent.request.command, &mut self.sessions[session]);
+        if op.reply.status != Status::Idle && !(command.ends_transaction() && op.error().is_none())
+        {
+            (owner.block, owner.poisoned) = (Some(txn), op.reply.status == Status::Poisoned);
+            return Some(op);
+        }
+        let (isolation, rolls_back) =
+            (owner.chosen_isolation, matches!(command, Command::Rollback { .. }));
+        let (fate, is_deliberate) = match &op.reply.outcome {
+            Err(failure) if failure.fallout == Fallout::Nothing => (Fate::Committed, false),
+            // PostgreSQL answers a poisoned transaction's COMMIT by rolling back, without an error.
+            outcome if outcome.is_err() || owner.poisoned => (Fate::Aborted, false),
+            _ => (if rolls_back { Fate::Aborted } else { Fate::Committed }, rolls_back),
+        };
+        self.end(txn, fate, now);
+        // A guard that rolls back has found the values unfit for use.
+        if is_deliberate
+            && op.sent.step.is_some_and(|step| self.scenario.steps[step].guard.is_none())
+        {
+            self.trace.transactions[txn].is_judged = self.only_read(txn);
+        }
+        if op.reply.status != Status::Idle {
+            // AND CHAIN.
+            let next = self.begin(session, now + 1);
+            (self.sessions[session].block, self.sessions[session].chosen_isolation) =
+                (Some(next), isolation);
+        }
+        Some(op)
+    }
+
+    fn note_isolation(&mut self, op: &Op) {
+        let owner = &mut self.sessions[op.sent.session];
+        match &op.sent.request.command {
+            _ if op.error().is_some() => {}
+            Command::SetTransaction(_) if owner.block.is_none() && !self.chooses_level_ahead => {}
+            Command::Begin(modes) | Command::SetTransaction(modes) => {
+                owner.chosen_isolation = modes.isolation.or(owner.chosen_isolation)
             }
-            (Err(_), _) => op.sent.txn.into_iter().for_each(|txn| self.end(txn, Fate::Aborted)),
-            (Ok(_), Command::Begin(modes)) => {
-                (owner.block, owner.chosen_isolation) =
-                    (op.sent.txn, modes.isolation.or(owner.chosen_isolation))
-            }
-            (Ok(_), Command::SetTransaction(modes))
-                if owner.block.is_some() || self.commits_implicitly =>
-            {
-                owner.chosen_isolation = modes.isolation.or(owner.chosen_isolation);
-            }
-            (Ok(_), Command::SetSessionModes(modes)) => {
+            Command::SetSessionModes(modes) => {
                 owner.chosen_isolation =
                     owner.chosen_isolation.or(owner.block.map(|_| owner.default_isolation));
                 owner.default_isolation = modes.isolation.unwrap_or(owner.default_isolation);
             }
-            (Ok(_), Command::Set { name, value, .. }) if name.ends_with("autocommit") => {
-                owner.autocommit = ["1", "on", "true"].contains(&&*value.to_ascii_lowercase());
-                if owner.autocommit {
-                    self.end_block(session, Fate::Committed);
-                }
-            }
-            (Ok(_), Command::RollbackTo(_)) => owner.poisoned = false,
-            (Ok(_), command @ (Command::Commit { chain } | Command::Rollback { chain })) => {
-                // PostgreSQL answers a poisoned transaction's COMMIT by rolling back, without an error.
-                let commits = matches!(command, Command::Commit { .. }) && !owner.poisoned;
-                let isolation = owner.chosen_isolation;
-                self.end_block(session, if commits { Fate::Committed } else { Fate::Aborted });
-                if *chain {
-                    (self.sessions[session].block, self.sessions[session].chosen_isolation) =
-                        (Some(self.begin(session)), isolation);
-                }
-            }
-            (Ok(_), _) if owner.block.is_some() => {}
-            (Ok(_), Command::Data(_)) if !owner.autocommit => owner.block = op.sent.txn,
-            (Ok(_), _) => op.sent.txn.into_iter().for_each(|txn| self.end(txn, Fate::Committed)),
+            _ => {}
         }
-        Some(op)
     }
 
     /// Fails on the first op whose error is the author's mistake, since that is never a verdict.
@@ -246,8 +345,9 @@ impl Recorder {
             [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_COLUMN, SqlState::DUPLICATE_TABLE]
                 .contains(&error.code)
                 && self.scenario.statements().any(|statement| {
+                    let tokens = || token::lex(&statement.sql.text).unwrap_or_default().tokens;
                     statement.command == Command::Schema
-                        && !statement.sql.text.to_lowercase().contains("trigger")
+                        && !token::contains(&tokens(), &["trigger"])
                 })
         };
         for op in ops {

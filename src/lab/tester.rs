@@ -47,8 +47,8 @@ struct Client {
     notices_at_start: Vec<usize>,
 }
 
-pub fn play(experiment: &Experiment, engine: &mut dyn Engine) -> Result<Trace> {
-    let mut tester = Tester::new(experiment, engine, false)?;
+pub fn play(experiment: &Experiment, engine: &mut dyn Engine, has_log: bool) -> Result<Trace> {
+    let mut tester = Tester::new(experiment, engine, false, has_log)?;
     tester.play()?;
     tester.recorder.roll_back_open_transactions(tester.engine)?;
     Ok(tester.recorder.trace)
@@ -60,14 +60,14 @@ pub fn transcript(experiment: &Experiment, engine: &mut dyn Engine) -> Result<Ve
     let fixture = scenario.fixture.clone().unwrap_or_default();
     let manner = Manner::Tester { spec: scenario.name.clone(), transcript: true };
     let loaded = experiment.load(engine, &Setup { manner, ..experiment.setup.clone() })?;
-    let mut tester = Tester::new(experiment, engine, true)?;
+    let mut tester = Tester::new(experiment, engine, true, false)?;
     tester
         .lines
         .extend(fixture.setup_ends.iter().map(|end| Line::Rows(loaded.answers[*end].clone())));
     tester.play()?;
     let mut lines = tester.lines;
     // The next load empties the database anyway, so the teardown matters only for what it prints.
-    if fixture.teardown.last().is_some_and(|last| last.command.traits().is_some()) {
+    if fixture.teardown.last().is_some_and(|last| last.command == Command::Data) {
         engine.close_sessions()?;
         let session = engine.open(&SessionSpec {
             name: "",
@@ -96,8 +96,10 @@ impl<'a> Tester<'a> {
         experiment: &Experiment,
         engine: &'a mut dyn Engine,
         is_transcript: bool,
+        has_log: bool,
     ) -> Result<Self> {
-        let recorder = Recorder::new(experiment, engine)?;
+        experiment.open_sessions(engine, true)?;
+        let recorder = Recorder::new(experiment, engine.identity().profile.dialect, has_log);
         let sessions = recorder.sessions.iter().map(|_| Client::default()).collect();
         Ok(Self {
             engine,
@@ -189,7 +191,7 @@ impl<'a> Tester<'a> {
                 (&mut self.sessions[session], self.recorder.sessions[session].block.is_some());
             let request = match client.unsent.front().map(|next| &next.command) {
                 None => Request::new("COMMIT"),
-                Some(Command::Data(_) | Command::Schema | Command::LockTable)
+                Some(Command::Data | Command::Schema | Command::LockTable)
                     if client.has_several && !in_block =>
                 {
                     client.in_implicit_block = true;

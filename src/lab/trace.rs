@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::engine::{Answer, Reply, Request, SessionId, Wait};
+use crate::engine::{Answer, Insight, Reply, Request, SessionId, Uncertainty, Wait};
 use crate::scenario::Scenario;
-use crate::sql::command::{Isolation, Traits};
+use crate::sql::command::Isolation;
+use crate::sql::facts::Facts;
 use crate::sql::{Cause, SqlError};
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,14 @@ pub struct Trace {
     /// In the order in which they began.
     pub transactions: Vec<Transaction>,
     pub timeline: Vec<Moment>,
+    /// Whether each op's writes are known.
+    pub has_log: bool,
+    /// The sessions that are judged as wholes.
+    pub requests: Vec<SessionId>,
+    /// Those that would be, had they not tried a write and changed nothing.
+    pub left_out: Vec<SessionId>,
+    /// Whether a timeout fired by a server's own clock, before the lab chose so.
+    pub timed_out_early: bool,
 }
 
 /// A statement that was sent, and what came of it.
@@ -21,6 +30,8 @@ pub struct Trace {
 pub struct Op {
     pub sent: Sent,
     pub reply: Reply,
+    /// Whether it changed any row, even to the same values. Where that is unknown, it did.
+    pub wrote: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +42,8 @@ pub struct Sent {
     /// `None` for a SET or the like outside any transaction.
     pub txn: Option<usize>,
     pub request: Request,
+    /// It is the commit of its step's statement, which stood outside any transaction.
+    pub is_autocommit: bool,
     pub isolation: Isolation,
     /// How many ops had finished when it was sent.
     pub at: usize,
@@ -44,6 +57,11 @@ pub struct Transaction {
     /// One for a session's first.
     pub ordinal: usize,
     pub fate: Fate,
+    /// Whether it must fit a serial order. An application uses what it has read even if it ends
+    /// with ROLLBACK, as connection pools do, so a transaction that only reads counts too.
+    pub is_judged: bool,
+    /// A retry has taken its place.
+    pub is_retried: bool,
     pub began: usize,
     /// The op that ended it.
     pub ended: usize,
@@ -78,6 +96,15 @@ pub enum Moment {
     Replica {
         step: usize,
     },
+    /// After this step, its session starts the attempt of this number.
+    Retried {
+        step: usize,
+        attempt: usize,
+    },
+    GaveUp {
+        step: usize,
+        attempts: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +112,9 @@ pub enum Skip {
     GuardFalse,
     TransactionFailed,
     TransactionEnded,
+    GaveUp,
+    /// A cue for something that the session is not about to do.
+    NothingToDo,
 }
 
 /// What a step came to.
@@ -105,8 +135,15 @@ impl Op {
         self.reply.outcome.as_ref().err().map(|failure| &failure.error)
     }
 
-    pub fn traits(&self) -> Traits {
-        self.sent.request.command.traits().unwrap_or_default()
+    pub fn facts(&self) -> &Facts {
+        &self.sent.request.facts
+    }
+
+    pub fn uncertainty(&self) -> Option<Uncertainty> {
+        self.reply.insights.iter().find_map(|insight| match insight {
+            Insight::Uncertain(uncertainty) => Some(*uncertainty),
+            _ => None,
+        })
     }
 
     /// Whether it failed only because others were running. Such a failure has read nothing.
@@ -122,12 +159,53 @@ impl Op {
 }
 
 impl Trace {
-    /// The committed transactions, in the order of their commits.
-    pub fn committed(&self) -> Vec<usize> {
-        let mut committed: Vec<usize> =
-            (0..self.transactions.len()).filter(|txn| self.is_committed(*txn)).collect();
-        committed.sort_by_key(|txn| self.transactions[*txn].ended);
-        committed
+    /// The transactions that must fit a serial order, in the order in which they ended.
+    pub fn judged(&self) -> Vec<usize> {
+        let mut judged: Vec<usize> =
+            (0..self.transactions.len()).filter(|txn| self.is_judged(*txn)).collect();
+        judged.sort_by_key(|txn| self.transactions[*txn].ended);
+        judged
+    }
+
+    pub fn is_judged(&self, txn: usize) -> bool {
+        self.transactions[txn].is_judged
+    }
+
+    pub fn has_lasting_write(&self, op: &Op) -> bool {
+        op.wrote && op.sent.txn.is_some_and(|txn| self.is_committed(txn))
+    }
+
+    pub fn has_idle_write(&self) -> bool {
+        self.ops.iter().flat_map(|op| &op.reply.writes).any(|write| write.old == write.new)
+    }
+
+    /// What stands for a transaction among whole requests: its request's first, or else itself.
+    pub fn unit_of(&self, txn: usize) -> usize {
+        let session = self.transactions[txn].session;
+        let first = || self.transactions.iter().position(|other| other.session == session);
+        self.requests.contains(&session).then(first).flatten().unwrap_or(txn)
+    }
+
+    /// Whether judging requests asks anything that judging transactions does not.
+    pub fn has_request_in_parts(&self) -> bool {
+        let is_part = |txn: &&Transaction| txn.fate == Fate::Committed || !txn.is_retried;
+        self.requests.iter().any(|session| {
+            self.transactions.iter().filter(|txn| txn.session == *session).filter(is_part).count()
+                > 1
+        })
+    }
+
+    /// The steps at which sessions stopped retrying, each with the attempts that it had made.
+    pub fn surrenders(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.timeline.iter().filter_map(|moment| match moment {
+            Moment::GaveUp { step, attempts } => Some((*step, *attempts)),
+            _ => None,
+        })
+    }
+
+    /// Whether a retry followed this op's failure.
+    pub fn is_retried(&self, op: &Op) -> bool {
+        op.sent.txn.is_some_and(|txn| self.transactions[txn].is_retried)
     }
 
     pub fn is_committed(&self, txn: usize) -> bool {
@@ -155,6 +233,8 @@ impl Trace {
             Moment::Waits { step, .. }
             | Moment::Skipped { step, .. }
             | Moment::Asserted { step, .. }
+            | Moment::Retried { step, .. }
+            | Moment::GaveUp { step, .. }
             | Moment::Replica { step } => Some(*step),
         }
     }
@@ -175,12 +255,26 @@ impl Trace {
         let mut statuses = vec![StepStatus::default(); scenario.steps.len()];
         for moment in &self.timeline {
             match moment {
-                Moment::Skipped { step, .. } => statuses[*step].skipped = true,
+                Moment::Skipped { step, .. } => {
+                    statuses[*step] = StepStatus {
+                        skipped: true,
+                        blocked: statuses[*step].blocked,
+                        ..StepStatus::default()
+                    }
+                }
                 Moment::Waits { step, .. } => statuses[*step].blocked = true,
                 Moment::Finished(at) => {
                     let op = &self.ops[*at];
                     let Some(step) = op.sent.step else { continue };
                     let status = &mut statuses[step];
+                    if op.sent.is_autocommit {
+                        status.error = op.error();
+                        continue;
+                    }
+                    // Of a step that was retried, the last attempt is what it came to.
+                    if scenario.steps[step].name().is_none() {
+                        *status = StepStatus { blocked: status.blocked, ..StepStatus::default() };
+                    }
                     status.sql =
                         scenario.steps[step].name().is_none().then_some(&*op.sent.request.sql);
                     status.op = Some(op);
@@ -192,7 +286,10 @@ impl Trace {
                         Err(failure) => status.error = Some(&failure.error),
                     }
                 }
-                Moment::Asserted { .. } | Moment::Replica { .. } => {}
+                Moment::Asserted { step, .. }
+                | Moment::Retried { step, .. }
+                | Moment::GaveUp { step, .. } => statuses[*step].skipped = false,
+                Moment::Replica { .. } => {}
             }
         }
         statuses

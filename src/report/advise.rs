@@ -5,10 +5,11 @@ use serde_json::json;
 use similar::{ChangeTag, TextDiff};
 
 use super::page::Tone;
-use super::{Medium, Page, explore, json, text, words};
+use super::{Medium, Page, caveats, explore, json, remarks, text, words};
 use crate::engine::Identity;
 use crate::explore::Finding;
 use crate::explore::advise::{Advice, Remedy, Trial};
+use crate::scenario::Cue;
 
 fn diff<'a>(advice: &'a Advice, trial: &'a Trial) -> TextDiff<'a, 'a, str> {
     TextDiff::from_lines(&advice.original.file.text, &trial.scenario.file.text)
@@ -49,7 +50,9 @@ pub(super) fn cost(trial: &Trial) -> String {
     } else {
         format!("{} may wait", words::list(waiters))
     };
-    let retries = if retry_on.is_empty() {
+    let retries = if retry_on.is_empty() && trial.exploration.met.has_retry {
+        "the script's own retry may run".into()
+    } else if retry_on.is_empty() {
         "nothing needs a retry".into()
     } else {
         format!("retry on {}", words::list(retry_on))
@@ -61,10 +64,8 @@ pub(super) fn cost(trial: &Trial) -> String {
 fn counterexample(finding: &Finding) -> String {
     let scenario = &finding.scenario;
     let verb = |step: &crate::scenario::Step| {
-        step.statements()
-            .first()
-            .and_then(|statement| statement.sql.text.split_whitespace().next())
-            .map(str::to_uppercase)
+        let sql = step.statements().first().map(|statement| &*statement.sql.text);
+        sql.or(step.cue().map(Cue::word))?.split_whitespace().next().map(str::to_uppercase)
     };
     let sent = finding.run.as_ref().ok().map(|run| run.trace.statuses(scenario));
     let steps = scenario
@@ -103,7 +104,7 @@ pub(super) fn why_not(trial: &Trial) -> String {
         };
     };
     let locked_nothing = finding.run.iter().flat_map(|run| &run.trace.ops).any(|op| {
-        op.traits().locks_rows
+        op.facts().locks_rows
             && op.reply.outcome.as_ref().is_ok_and(|answer| answer.count == Some(0))
     });
     let is_row_lock = matches!(trial.remedy, Remedy::LockForUpdate | Remedy::LockForShare);
@@ -129,7 +130,7 @@ pub(super) fn dead_end(advice: &Advice) -> Option<String> {
         .iter()
         .flat_map(|finding| &finding.run)
         .filter(|run| run.without_ssi.is_none())
-        .flat_map(words::remarks)
+        .flat_map(remarks::of)
         .unique()
         .join(" ");
     advice.fixes().next().is_none().then(|| match is_unproved {
@@ -178,9 +179,16 @@ pub fn text(advice: &Advice, engine: &Identity, second: Option<&Identity>, page:
             ),
         );
     }
-    if advice.fixes().any(|trial| trial.remedy == Remedy::UniqueIndex) {
+    if let Some(meaning) = caveats::meaning_of_safe(advice.fixes().map(|trial| &trial.exploration))
+    {
+        let has_index = advice.fixes().any(|trial| trial.remedy == Remedy::UniqueIndex);
+        let on_indexes = if has_index {
+            " Before adding an index, check that its columns really are a key of your data."
+        } else {
+            ""
+        };
         page.gap();
-        page.paragraph("A fix is proved for this scenario's sessions and values. Before adding an index, check that its columns really are a key of your data.");
+        page.paragraph(&format!("{meaning}{on_indexes}"));
     }
     for (at, trial) in advice.failures().enumerate() {
         page.gap();

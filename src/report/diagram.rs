@@ -41,13 +41,15 @@ fn arrows(run: &Run) -> impl Iterator<Item = Arrow> {
 fn nodes(run: &Run) -> impl Iterator<Item = (usize, String)> {
     let shown = run
         .trace
-        .committed()
+        .judged()
         .into_iter()
+        .map(|txn| run.graph.node(&run.trace, txn))
         .chain(arrows(run).map(|arrow| arrow.from))
         .sorted()
         .dedup();
     shown.map(|txn| {
-        (txn, words::txn(run, txn) + if run.trace.is_committed(txn) { "" } else { " (aborted)" })
+        let stands = run.trace.is_judged(txn) || run.graph.has_requests_as_nodes;
+        (txn, words::txn(run, txn) + if stands { "" } else { " (aborted)" })
     })
 }
 

@@ -1,12 +1,12 @@
 //! What `explore` found, as text and JSON.
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::page::Tone;
-use super::{Page, json, text, words};
-use crate::engine::Identity;
-use crate::explore::{Exploration, Finding, Kind};
+use super::{Page, caveats, json, text, words};
+use crate::engine::{Identity, TextRow};
+use crate::explore::{Exploration, Finding, Kind, Outcome};
 use crate::scenario::Scenario;
 
 /// `11,732,745,024`
@@ -31,6 +31,8 @@ pub(super) fn what_happens(finding: &Finding) -> String {
         (Kind::Assertion, _) => "an assertion fails".into(),
         (Kind::NotSerializable, Some(anomaly)) => format!("not serializable ({})", anomaly.name),
         (Kind::NotSerializable, None) => "not serializable".into(),
+        (Kind::NotAtomic, Some(anomaly)) => format!("a request is not atomic ({})", anomaly.name),
+        (Kind::NotAtomic, None) => "a request is not atomic".into(),
         (Kind::Deadlock, _) if finding.run.is_err() => "a session waits for ever".into(),
         (Kind::Deadlock, _) => "deadlock".into(),
     }
@@ -39,7 +41,8 @@ pub(super) fn what_happens(finding: &Finding) -> String {
 pub(super) fn result(exploration: &Exploration) -> String {
     match (&exploration.findings[..], exploration.undecided) {
         ([], Some(_)) => "undecided".into(),
-        ([], None) if exploration.complete => "safe".into(),
+        ([], None) if exploration.complete && exploration.unretried.is_empty() => "safe".into(),
+        ([], None) if exploration.complete => "safe, but can fail".into(),
         ([], None) => "nothing found so far".into(),
         (findings, _) => findings.iter().map(what_happens).join("; "),
     }
@@ -86,23 +89,23 @@ pub fn text(
         &["level", "result", "searched", "retry on"].map(String::from),
         explorations.iter().map(row),
     );
-    for exploration in explorations {
-        let level = &exploration.level.name;
-        exploration.undecided.into_iter().for_each(|reason| {
-            page.bullet(&format!("At {level}, some runs could not be judged: {reason}."))
-        });
-        if !exploration.complete {
-            let why = if exploration.interrupted {
-                "was interrupted"
-            } else {
-                "reached its bound (see --max-runs)"
-            };
-            page.bullet(&format!(
-                "At {level}, the search {why}, so it proves nothing about the other orders."
-            ));
+    // Levels of which the same is to be said share a line.
+    let notes = explorations.iter().flat_map(|exploration| {
+        caveats::of(exploration).into_iter().map(|caveat| (caveat, &exploration.level.name))
+    });
+    let notes = notes.sorted_by_key(|(caveat, _)| caveat.tone.is_none()).collect_vec();
+    for (caveat, _) in notes.iter().unique_by(|(caveat, _)| &caveat.text) {
+        let levels =
+            notes.iter().filter(|(other, _)| other.text == caveat.text).map(|(_, level)| level);
+        let sentence = format!("At {}, {}", words::list(levels), caveat.text);
+        match caveat.tone {
+            Some(tone) => page.styled(tone, &sentence),
+            None => page.bullet(&sentence),
         }
     }
+    caveats::meaning_of_safe(explorations).into_iter().for_each(|meaning| page.paragraph(&meaning));
     warn_of_serial_errors(explorations, page);
+    explorations.iter().for_each(|exploration| list_outcomes(exploration, page));
     // One schedule often shows several kinds of finding, at several levels. It is told once.
     let all = explorations
         .iter()
@@ -111,7 +114,7 @@ pub fn text(
         })
         .collect_vec();
     let story = |finding: &Finding| {
-        (finding.schedule.clone(), finding.run.as_ref().ok().map(words::summary), finding.confirmed)
+        (finding.turns.clone(), finding.run.as_ref().ok().map(words::summary), finding.confirmed)
     };
     for (_, finding) in all.iter().unique_by(|(_, finding)| story(finding)) {
         let alike = || all.iter().filter(|(_, other)| story(other) == story(finding));
@@ -129,6 +132,10 @@ pub fn text(
         match (second, finding.confirmed) {
             (Some(second), Some(true)) => page
                 .styled(Tone::Good, &format!("Confirmed on {} {}.", second.name, second.version)),
+            (Some(second), Some(false)) if finding.needs_overtaking() => page.styled(
+                Tone::Unsure,
+                &format!("Not confirmed: it needs a released waiter to be overtaken, which {} cannot be made to do.", second.name),
+            ),
             (Some(second), Some(false)) => page.styled(
                 Tone::Bad,
                 &format!(
@@ -147,12 +154,70 @@ pub fn text(
     }
 }
 
+fn listed(exploration: &Exploration) -> impl Iterator<Item = &Outcome> {
+    exploration.outcomes.values().flatten().map(|outcome| &**outcome)
+}
+
+fn list_outcomes(exploration: &Exploration, page: &mut Page) {
+    let scenario = &exploration.scenario;
+    let rows = |rows: &[TextRow]| {
+        if rows.is_empty() { "no rows".into() } else { rows.iter().map(words::tuple).join(" ") }
+    };
+    let row = |outcome: &Outcome| {
+        let told = outcome.answers.iter().filter_map(|(step, answer)| {
+            let returns_rows =
+                scenario.steps[*step].statements().iter().any(|sent| sent.facts.returns_rows);
+            let told = match answer {
+                Ok((found, _)) if returns_rows => rows(found),
+                Ok((_, count)) => words::count((*count)? as usize, "row"),
+                Err(code) => format!("error {code}"),
+            };
+            Some(format!(
+                "{}, step {}: {told}",
+                scenario.session_name(scenario.steps[*step].session),
+                step + 1
+            ))
+        });
+        let left = exploration
+            .tables
+            .iter()
+            .zip(&outcome.tables)
+            .map(|(table, left)| format!("{}: {}", table.name, rows(left)));
+        vec![{ told }.join("\n"), { left }.join("\n")]
+    };
+    if listed(exploration).next().is_some() {
+        page.rule(&format!(
+            "{} at {}",
+            words::count(exploration.outcomes.len(), "outcome"),
+            exploration.level.name
+        ));
+        page.table(
+            &["results", "final state"].map(String::from),
+            listed(exploration).map(row).sorted(),
+        );
+    }
+}
+
+fn outcome(exploration: &Exploration, outcome: &Outcome) -> Value {
+    let step = |step: usize| match outcome.answers.get(&step) {
+        Some(Ok((rows, count))) => json!({"rows": rows, "row_count": count}),
+        Some(Err(code)) => json!({"code": code.as_str()}),
+        None => Value::Null,
+    };
+    let tables = exploration
+        .tables
+        .iter()
+        .zip(&outcome.tables)
+        .map(|(table, rows)| (table.name.clone(), json!(rows)));
+    json!({"steps": (0..exploration.scenario.steps.len()).map(step).collect_vec(), "final": tables.collect::<Map<_, _>>()})
+}
+
 pub(super) fn finding(finding: &Finding) -> Value {
     json!({
         "kind": finding.kind.name(),
         "summary": what_happens(finding),
         "scenario": finding.scenario.file.text,
-        "schedule": finding.schedule,
+        "schedule": finding.turns.iter().filter_map(|turn| turn.step()).collect_vec(),
         "confirmed": finding.confirmed,
         "run": finding.run.as_ref().ok().map(json::run),
     })
@@ -160,21 +225,30 @@ pub(super) fn finding(finding: &Finding) -> Value {
 
 pub fn json(scenario: &Scenario, engine: &Identity, explorations: &[Exploration]) -> String {
     let level = |exploration: &Exploration| {
-        json!({
+        let mut level = json!({
             "level": exploration.level.name,
             "complete": exploration.complete,
             "interleavings": exploration.interleavings.to_string().parse::<serde_json::Number>().ok(),
             "executed": exploration.executed,
             "covered": if exploration.complete { exploration.interleavings.to_string() } else { exploration.covered.to_string() }.parse::<serde_json::Number>().ok(),
             "outcomes": exploration.outcomes.len(),
-            "outcomes_digest": format!("{:032x}", exploration.outcomes.iter().fold(0, |all, one| all ^ one)),
+            "outcomes_digest": format!("{:032x}", exploration.outcomes.keys().fold(0, |all, one| all ^ one)),
             "undecided_because": exploration.undecided,
             "serial_errors": exploration.serial_errors.iter().map(|code| code.as_str()).collect_vec(),
             "retry_on": exploration.retry_on.iter().map(|code| code.as_str()).collect_vec(),
             "findings": exploration.findings.iter().map(finding).collect_vec(),
-        })
+            "unretried": exploration.unretried.keys().map(|code| code.as_str()).collect_vec(),
+            "retried": exploration.retried.keys().map(|code| code.as_str()).collect_vec(),
+            "gave_up": exploration.met.gave_up.iter().map(|session| &scenario.sessions[*session].name).collect_vec(),
+            "assumptions": if exploration.is_safe() { caveats::assumptions(exploration) } else { Vec::new() },
+        });
+        if listed(exploration).next().is_some() {
+            level["outcome_list"] =
+                listed(exploration).map(|listed| outcome(exploration, listed)).collect();
+        }
+        level
     };
     json::document(
-        json!({"scenario": scenario.name, "engine": engine.name, "levels": explorations.iter().map(level).collect_vec()}),
+        json!({"scenario": scenario.name, "engine": engine.name, "levels": explorations.iter().map(level).collect_vec(), "warnings": words::warnings(scenario)}),
     )
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::words;
+use super::{remarks, words};
 use crate::lab::{Dependency, Fate, Replay, Run, StepStatus, Verdict};
 use crate::scenario::Step;
 
@@ -31,7 +31,7 @@ pub fn run(run: &Run) -> Value {
         .map(|(written, status)| step(run, written, &status));
     let transaction = |at: usize| {
         let fate = trace.transactions[at].fate;
-        json!({"name": words::txn(run, at), "outcome": if fate == Fate::Committed { "committed" } else { "aborted" }, "left_open": fate == Fate::LeftOpen})
+        json!({"name": words::txn(run, at), "outcome": if fate == Fate::Committed { "committed" } else { "aborted" }, "left_open": fate == Fate::LeftOpen, "judged": trace.is_judged(at), "retried": trace.transactions[at].is_retried})
     };
     let invariants = scenario
         .invariants
@@ -65,9 +65,13 @@ pub fn run(run: &Run) -> Value {
         "unexplained": unexplained,
         "partial_graph": run.graph.is_partial(),
         "serializable": run.replay.serializable(),
+        "atomic": run.atomicity.as_ref().and_then(Replay::serializable),
+        "requests": trace.requests.iter().map(|session| &*scenario.sessions[*session].name).collect::<Value>(),
+        "gave_up": trace.surrenders().map(|(step, _)| scenario.session_name(scenario.steps[step].session)).collect::<Value>(),
+        "warnings": words::warnings(scenario),
         "edges": edges(&run.graph.dependencies),
         "anomalies": anomalies.collect::<Value>(),
-        "remarks": words::remarks(run).into_iter().chain(run.graph.gap.clone()).collect::<Value>(),
+        "remarks": remarks::of(run).into_iter().chain(run.graph.gap.clone()).collect::<Value>(),
     });
     match &run.replay {
         Replay::Serial { order, keeps_session_order } => {

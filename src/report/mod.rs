@@ -1,7 +1,8 @@
 //! Views of the lab's results. Nothing here decides anything.
 
 pub mod advise;
-pub mod chart;
+pub mod caveats;
+mod chart;
 pub mod diagram;
 pub mod explore;
 mod grid;
@@ -13,6 +14,7 @@ mod page;
 mod picture;
 pub mod proof;
 pub mod registers;
+mod remarks;
 pub mod replicate;
 pub mod run;
 pub mod stress;
@@ -22,3 +24,4 @@ pub mod textbook;
 mod words;
 
 pub use page::{Medium, Page, Tone, printable};
+pub use words::warnings;

@@ -33,11 +33,9 @@ pub fn heading(scenario: &Scenario, engine: &Identity, page: &mut Page) {
         page.paragraph(&heading.story);
     }
     page.paragraph(&format!("Engine: {} {}", engine.name, engine.version));
-    if let Some(step) = scenario.unchecked_carry() {
+    for warning in words::warnings(scenario) {
         page.gap();
-        page.styled(Tone::Unsure, &format!(
-            "Note: in `{}`, {} acts on a value from an earlier transaction. A serializable run may still lose an update that way, and only an invariant or an ASSERT can show it.",
-            words::shorten(&step.text, 60), scenario.session_name(step.session)));
+        page.styled(Tone::Bad, &format!("Warning: {warning}"));
     }
     page.gap();
 }
@@ -99,14 +97,11 @@ fn levels(runs: &[Run], page: &mut Page) {
 }
 
 fn rules(run: &Run) -> &'static str {
-    let has_rules = !run.scenario.invariants.is_empty()
-        || run
-            .scenario
-            .steps
-            .iter()
-            .any(|step| matches!(step.action, crate::scenario::Action::Assert(_)));
+    let has_rules = !run.scenario.invariants.is_empty() || run.scenario.has_assertions();
     if run.breaks_a_rule() {
         "broken"
+    } else if run.ending.invariants_hold.contains(&false) {
+        "not judged"
     } else if has_rules {
         "hold"
     } else {
@@ -179,7 +174,9 @@ pub fn frame(run: &Run, frame: usize, page: &mut Page) {
     ));
     let entries =
         timeline::entries(run).into_iter().filter(|entry| entry.frame == frame).collect_vec();
-    if let Some(step) = scenario.steps.get(frame - 1).filter(|_| entries.is_empty()) {
+    if let Some(step) =
+        scenario.steps.get(frame - 1).filter(|step| entries.is_empty() && step.cue().is_none())
+    {
         page.paragraph(&format!(
             "{} is waiting, so this must wait too: {}",
             scenario.session_name(step.session),

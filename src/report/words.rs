@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use crate::check::EdgeKind;
 use crate::engine::{Cell, Insight, Resource, RowRef, SessionId, Sight, TextRow, Wait};
-use crate::lab::{Change, Dependency, Fate, Op, Prevention, Replay, Run, Verdict};
-use crate::sql::command::{Command, Isolation};
-use crate::sql::{Cause, SqlState};
+use crate::lab::{Change, Dependency, Op, Prevention, Replay, Run, Verdict};
+use crate::scenario::{Scenario, Warning};
+use crate::sql::Cause;
 
 const LONGEST_VALUE: usize = 40;
 
@@ -48,7 +48,9 @@ pub fn summary(run: &Run) -> String {
         Verdict::Wrong => {
             let unexplained = if run.replay == Replay::Impossible {
                 "not serializable"
-            } else if run.ending.invariants_hold.contains(&false) {
+            } else if run.atomicity == Some(Replay::Impossible) {
+                "not atomic"
+            } else if run.ending.invariants_hold.contains(&false) && !run.gave_up() {
                 "invariant broken"
             } else {
                 "assertion failed"
@@ -58,15 +60,18 @@ pub fn summary(run: &Run) -> String {
                 run.graph.findings.first().map_or(unexplained, |finding| finding.name)
             )
         }
+        Verdict::Undecided if run.gave_up() => "undecided: a session gave up".into(),
         Verdict::Undecided => "undecided".into(),
         Verdict::Clean(Prevention::Abort(error)) => {
             let by_ssi = run.trace.ops.iter().any(|op| op.aborted_by_ssi());
-            match error.cause {
-                Cause::Deadlock => format!("stopped by locks ({})", error.code),
+            let is_retried = run.refusals().all(|op| run.trace.is_retried(op));
+            let what = match error.cause {
+                Cause::Deadlock => format!("stopped by locks, in a deadlock ({})", error.code),
                 Cause::Conflict if by_ssi => format!("aborted by SSI with {}", error.code),
                 Cause::Conflict => format!("aborted with {}", error.code),
                 _ => format!("refused with {}", error.code),
-            }
+            };
+            if is_retried { what + ", and retried" } else { what }
         }
         Verdict::Clean(Prevention::Wait) => format!(
             "{} waited",
@@ -83,7 +88,7 @@ pub fn summary(run: &Run) -> String {
     }
 }
 
-fn session(run: &Run, session: SessionId) -> &str {
+pub fn session(run: &Run, session: SessionId) -> &str {
     &run.scenario.sessions[session].name
 }
 
@@ -101,7 +106,7 @@ pub fn step(run: &Run, step: Option<usize>) -> String {
     })
 }
 
-fn step_of(run: &Run, op: usize) -> String {
+pub fn step_of(run: &Run, op: usize) -> String {
     step(run, run.trace.ops[op].sent.step)
 }
 
@@ -161,17 +166,13 @@ pub fn edge(run: &Run, dependency: &Dependency) -> String {
     let (first, second, first_at, second_at) =
         (txn(run, edge.from), txn(run, edge.to), step_of(run, *from_op), step_of(run, *to_op));
     let read = |op: usize| {
-        if run.trace.ops[op].sent.request.sql.to_ascii_lowercase().contains("count(") {
-            "counted"
-        } else {
-            "read"
-        }
+        if run.trace.ops[op].facts().counts { "counted" } else { "read" }
     };
     let because = match change {
         None if edge.kind == EdgeKind::Process => {
             format!("one session ended {first} at {first_at} and began {second} at {second_at}")
         }
-        None => format!("{first} committed at {first_at}, before {second} began at {second_at}"),
+        None => format!("{first} ended at {first_at}, before {second} began at {second_at}"),
         Some(change) => {
             let row = changed_row(run, change);
             match (edge.kind, &change.before) {
@@ -203,7 +204,7 @@ pub fn edge(run: &Run, dependency: &Dependency) -> String {
             }
         }
     };
-    if run.trace.is_committed(edge.from) {
+    if run.trace.ops[*from_op].sent.txn.is_some_and(|txn| run.trace.is_judged(txn)) {
         format!("{because}, so {first} must come first.")
     } else {
         format!("{because}. But {first} never committed.")
@@ -296,6 +297,9 @@ fn insight(run: &Run, op: &Op, insight: &Insight) -> String {
         Insight::LockedDatabase => format!(
             "This engine has no row locks, so {name} took the write lock on the whole database instead."
         ),
+        Insight::Uncertain(uncertainty) => {
+            format!("The lab cannot vouch for this step: {}.", uncertainty.reason())
+        }
         Insight::Racy => format!(
             "{name} was released together with another waiter; a real server may run them in either order."
         ),
@@ -339,12 +343,20 @@ pub fn why(run: &Run, op: &Op) -> Option<String> {
     let waited =
         op.sent.wait.iter().map(|waits| format!("{name} waited for {}.", wait(run, waits)));
     let has_account = op.reply.insights.iter().any(|insight| {
-        !matches!(insight, Insight::Racy | Insight::Rechecked { .. } | Insight::LockedDatabase)
+        !matches!(
+            insight,
+            Insight::Racy
+                | Insight::Rechecked { .. }
+                | Insight::LockedDatabase
+                | Insight::Uncertain(_)
+        )
     });
     let failed = op.error().filter(|error| error.cause.is_concurrency() && !has_account).map(|error| match error.cause {
         Cause::Conflict if op.aborted_by_ssi() => format!("SSI found two rw conflicts in a row around {name}, which could have closed a cycle."),
         Cause::Conflict => format!("Another transaction got in first with a write that conflicts with what {name} has read or wants to change, so {name} must start again."),
         Cause::Deadlock => format!("Sessions were waiting for each other, and {name} was the victim."),
+        _ if op.sent.wait.is_some() => format!("{name}'s timeout ended the wait."),
+        _ if error.is_timeout() => format!("{name}'s timeout ended the statement."),
         _ => format!("{name} would not wait for a lock that another session held."),
     });
     let observed = recheck_in_log(run, op);
@@ -353,68 +365,13 @@ pub fn why(run: &Run, op: &Op) -> Option<String> {
     Some(waited.chain(insights).chain(failed).join(" ")).filter(|text| !text.is_empty())
 }
 
-/// What is worth saying beyond the three verdicts themselves.
-pub fn remarks(run: &Run) -> Vec<String> {
-    let trace = &run.trace;
-    let left_open =
-        (0..trace.transactions.len()).filter(|at| trace.transactions[*at].fate == Fate::LeftOpen);
-    let mut remarks: Vec<String> = left_open
-        .map(|at| format!("{} was still open at the end, and was rolled back.", txn(run, at)))
-        .collect();
-    remarks.extend(run.without_ssi.as_deref().map(ssi_need));
-
-    match &run.replay {
-        Replay::Serial { .. } if run.breaks_a_rule() => remarks.push(serial_but_wrong(run)),
-        Replay::Serial { .. } if run.graph.has_data_anomaly() => {
-            remarks.push("The graph has an anomaly, yet a serial order gives the same results. The values happen to hide it this time; others may not.".into());
-        }
-        Replay::Serial { .. } if !run.graph.findings.is_empty() => {
-            remarks.push("The run is serializable, but only in an order that contradicts the one in which things happened. It is not strictly serializable.".into());
-        }
-        Replay::Impossible if run.graph.findings.is_empty() && !run.graph.is_partial() => {
-            remarks.push("No serial order fits, though the graph has no cycle. The graph misses a result that changes only in the order of its rows. Trust the replay.".into());
-        }
-        _ => {}
-    }
-    let is_serializable_level = trace.ops.iter().all(|op| {
-        op.sent.isolation >= Isolation::Serializable || op.sent.request.command.traits().is_none()
-    });
-    if run.replay == Replay::Impossible
-        && is_serializable_level
-        && trace.ops.iter().any(|op| op.error().is_some_and(|error| error.code == SqlState::UNIQUE))
-    {
-        remarks.push("A unique violation that a savepoint catches is a read that SSI does not track, so the level's promise does not cover it.".into());
-    }
-    remarks
-}
-
-fn ssi_need(without: &Run) -> String {
-    match (without.graph.findings.first(), without.verdict()) {
-        (Some(finding), _) => {
-            let members = finding.edges.iter().map(|dependency| format!("{} -{}->", txn(without, dependency.edge.from), dependency.edge.kind.name())).join(" ");
-            format!("The abort was needed: without SSI, the same schedule commits a {} ({members} {}).", finding.name, txn(without, finding.edges[0].edge.from))
-        }
-        _ if without.replay == Replay::Impossible => "The abort was needed: without SSI, the same schedule is not serializable.".into(),
-        (_, Verdict::Undecided) => "Whether the abort was needed cannot be told: without SSI, the same schedule is undecided.".into(),
-        _ if without.refusals().next().is_some() => format!("Without SSI, the same schedule fails too, with {}.", list(without.refusals().filter_map(Op::error).map(|error| error.code).unique())),
-        _ => "The abort was needless: without SSI, the same schedule is serializable. SSI does not look for a whole cycle, and its locks cover whole tables and pages. An index may help; a retry will.".into(),
-    }
-}
-
-/// A rule broke although isolation did its job.
-fn serial_but_wrong(run: &Run) -> String {
-    let trace = &run.trace;
-    let split = trace.committed().into_iter().sorted().array_combinations().find(|&[check, write]| {
-        let reads = trace.ops_of(check).any(|(_, op)| matches!(op.sent.request.command, Command::Data(traits) if !traits.writes));
-        let writes = trace.ops_of(write).any(|(_, op)| op.traits().writes);
-        trace.transactions[check].session == trace.transactions[write].session && reads && writes
-    });
-    match split {
-        Some([check, write]) => format!(
-            "The run is serializable, and still wrong: {} checks in one transaction and writes in another ({}). No level keeps others out between two transactions; put the check and the write in one.",
-            txn(run, check),
-            txn(run, write)
-        ),
-        None => "The run is serializable, and still wrong: the same statements break the rule one after another too, given the same sequence values. No isolation level can help; the logic must change.".into(),
-    }
+/// Each with its line.
+pub fn warnings(scenario: &Scenario) -> Vec<String> {
+    let line =
+        |warning: &Warning| 1 + scenario.file.text[..warning.span.start].matches('\n').count();
+    scenario
+        .warnings
+        .iter()
+        .map(|warning| format!("line {}: {}", line(warning), warning.message))
+        .collect()
 }

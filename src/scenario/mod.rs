@@ -4,6 +4,7 @@ pub mod catalogue;
 mod hermitage;
 mod labels;
 mod parse;
+mod rules;
 mod spec;
 mod template;
 mod textbook;
@@ -17,11 +18,15 @@ use std::sync::Arc;
 use crate::engine::{Request, SessionId};
 use crate::error::{Error, Result, SourceFile};
 use crate::history::Schedule;
-use crate::sql::SqlError;
 use crate::sql::command::Command;
-use crate::sql::token::{self, Token};
+use crate::sql::facts::{Definitions, Facts};
+use crate::sql::token::Token;
+use crate::sql::{SqlError, SqlState};
+pub use labels::Warning;
+pub use rules::{Cue, Rules, Unit};
 pub use spec::Spec;
 pub use template::Template;
+pub use write::Turn;
 
 pub const MAX_FILE_BYTES: usize = 8 << 20;
 pub const MAX_SESSIONS: usize = 64;
@@ -37,6 +42,8 @@ pub struct Scenario {
     pub sessions: Vec<Session>,
     /// In the order of the schedule.
     pub steps: Vec<Step>,
+    pub rules: Rules,
+    pub warnings: Vec<Warning>,
     /// Whether it is in Hermitage's spelling.
     is_tagged: bool,
     /// Present for one permutation of a `.spec` file.
@@ -65,6 +72,7 @@ pub struct Session {
 pub struct Statement {
     pub sql: Template,
     pub command: Command,
+    pub facts: Arc<Facts>,
 }
 
 #[derive(Clone, Debug)]
@@ -88,6 +96,10 @@ pub struct Step {
 pub enum Action {
     Send(Statement),
     Assert(Template),
+    /// Starts the transaction again or, outside one, the session.
+    Retry,
+    /// No part of the session's program: it only says when something happens.
+    Cue(Cue),
     PauseReplica(bool),
     /// A spec's step: statements sent as written, whatever has gone before.
     Verbatim {
@@ -116,6 +128,8 @@ pub struct Fixture {
     pub session_setups: Vec<Vec<Statement>>,
     pub session_teardowns: Vec<Vec<Statement>>,
     pub teardown: Vec<Statement>,
+    /// The statements of every step, in this permutation or not.
+    pub steps: Vec<Statement>,
 }
 
 pub enum Script {
@@ -201,18 +215,20 @@ fn read_text(source: impl Read, name: &str) -> Result<String> {
 }
 
 impl Statement {
-    /// `base` is where the text that `tokens` came from starts in the file.
-    fn verbatim(file: &SourceFile, base: usize, tokens: &[Token]) -> Self {
-        let span = token::span_of(tokens);
-        Self {
-            sql: Template::fixed(file, base + span.start..base + span.end),
-            command: Command::of(tokens),
-        }
+    /// `tokens` are the statement's own, in `text`.
+    fn new(sql: Template, text: &str, tokens: &[Token], definitions: &mut Definitions) -> Self {
+        let command = Command::of(text, tokens);
+        let facts = match command {
+            Command::Data => definitions.complete(Facts::of(text, tokens), tokens),
+            Command::Schema => definitions.define(tokens),
+            _ => Facts::default(),
+        };
+        Self { sql, command, facts: Arc::new(facts) }
     }
 
     /// The request for it, with `sql` as its text once variables are filled in.
     pub fn request_with(&self, sql: Arc<str>) -> Request {
-        Request { sql, command: self.command.clone(), wants_types: false, pinned: Vec::new() }
+        Request::analysed(sql, self.command.clone(), self.facts.clone())
     }
 
     pub fn request(&self) -> Request {
@@ -230,37 +246,61 @@ impl Scenario {
         if self.heading.title.is_empty() { &self.name } else { &self.heading.title }
     }
 
-    /// The first write that uses a variable though its own transaction has read nothing yet, where
-    /// no invariant or assertion could show that the value was stale.
-    pub fn unchecked_carry(&self) -> Option<&Step> {
-        if !self.invariants.is_empty()
-            || self.steps.iter().any(|step| matches!(step.action, Action::Assert(_)))
-        {
-            return None;
-        }
-        // For each session inside a transaction, whether that has had a query.
-        let mut has_queried = vec![None; self.sessions.len()];
-        self.steps.iter().find(|step| {
-            let (Some(session), Action::Send(statement)) = (step.session, &step.action) else {
-                return false;
-            };
-            let own = &mut has_queried[session];
-            let mut variables = statement
-                .sql
-                .variables
-                .iter()
-                .chain(step.guard.iter().flat_map(|guard| &guard.variables));
-            let carries = *own != Some(true)
-                && statement.command.traits().is_some_and(|traits| traits.writes)
-                && variables.any(|variable| &*variable.name != "session");
-            match &statement.command {
-                Command::Begin(_) => *own = Some(false),
-                Command::Data(_) => *own = own.map(|_| true),
-                command if command.ends_transaction() && step.guard.is_none() => *own = None,
-                _ => {}
-            }
-            carries
+    /// A session's own steps, without the cues among them.
+    pub fn program(&self, session: SessionId) -> impl Iterator<Item = usize> {
+        let is_own = move |step: &Step| step.session == Some(session) && step.cue().is_none();
+        (0..self.steps.len()).filter(move |step| is_own(&self.steps[*step]))
+    }
+
+    /// Whether some session may read in one transaction and write in a later one.
+    pub fn may_write_after_reading(&self) -> bool {
+        (0..self.sessions.len()).any(|session| {
+            let (mut in_block, mut has_read, mut read_earlier) = (false, false, false);
+            let steps = self.program(session).map(|step| &self.steps[step]);
+            steps.flat_map(|step| step.statements().iter().map(move |sent| (step, sent))).any(
+                |(step, sent)| {
+                    let begins = matches!(sent.command, Command::Begin(_));
+                    read_earlier |= has_read && (begins || !in_block);
+                    in_block = begins
+                        || (in_block && !(sent.command.ends_transaction() && step.guard.is_none()));
+                    has_read |= sent.facts.reads_table && sent.facts.returns_rows;
+                    read_earlier && sent.facts.may_write()
+                },
+            )
         })
+    }
+
+    pub fn may_retry(&self, session: SessionId) -> bool {
+        self.rules.retries.iter().any(|(who, _)| who.is_none_or(|who| who == session))
+            || self.program(session).any(|step| matches!(self.steps[step].action, Action::Retry))
+    }
+
+    /// One attempt to lose to each transaction in which another session writes, one to spare, and
+    /// one to win. Past a few, more attempts show nothing new.
+    pub fn most_attempts(&self, session: SessionId) -> usize {
+        const MOST_RIVALS: usize = 6;
+        let writing_transactions = |other: SessionId| {
+            let (mut in_block, mut is_counted) = (false, false);
+            let statements = self.program(other).flat_map(|step| self.steps[step].statements());
+            let starts_writing = |statement: &&Statement| {
+                is_counted &= in_block;
+                in_block = matches!(statement.command, Command::Begin(_))
+                    || (in_block && !matches!(statement.command, Command::Commit { .. }));
+                statement.facts.may_write() && !std::mem::replace(&mut is_counted, true)
+            };
+            statements.filter(starts_writing).count()
+        };
+        let others = (0..self.sessions.len()).filter(|other| *other != session);
+        others
+            .map(writing_transactions)
+            .sum::<usize>()
+            .min(MOST_RIVALS)
+            .max(self.sessions.len() - 1)
+            + 2
+    }
+
+    pub fn has_assertions(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Assert(_)))
     }
 
     pub fn uses_replica(&self) -> bool {
@@ -272,10 +312,35 @@ impl Scenario {
         self.steps.iter().flat_map(Step::statements)
     }
 
+    /// All that may be sent after the setup.
+    pub fn later_statements(&self) -> impl Iterator<Item = &Statement> {
+        let fixture = self.fixture.iter().flat_map(|fixture| {
+            let of_sessions = fixture.session_setups.iter().chain(&fixture.session_teardowns);
+            of_sessions.flatten().chain(&fixture.teardown).chain(&fixture.steps)
+        });
+        self.statements()
+            .chain(self.invariants.iter().map(|invariant| &invariant.query))
+            .chain(fixture)
+    }
+
+    /// `sql` is the condition with its variables filled in.
+    pub fn bad_condition(&self, condition: &Template, sql: &str, error: &SqlError) -> Error {
+        let located = Error::new(format!("cannot evaluate `{sql}`: {error}"))
+            .at(&self.file, condition.span.clone());
+        match error.code {
+            SqlState::UNDEFINED_COLUMN => {
+                located.help("a variable starts with a colon, as in :name")
+            }
+            _ => located,
+        }
+    }
+
     /// An engine's complaint about a piece of the script, pointing at it.
     pub fn mistake(&self, sql: &Template, error: &SqlError) -> Error {
         let located = Error::new(error).at(&self.file, sql.span_of_character(error.position));
-        if error.message.starts_with("mvcc does not support")
+        if let Some(hint) = error.hint {
+            located.help(hint)
+        } else if error.message.starts_with("mvcc does not support")
             || error.message.starts_with("past mvcc")
             || error.message.starts_with("syntax error: ")
         {
@@ -291,8 +356,12 @@ impl Step {
         match &self.action {
             Action::Send(statement) => std::slice::from_ref(statement),
             Action::Verbatim { statements, .. } => statements,
-            Action::Assert(_) | Action::PauseReplica(_) => &[],
+            Action::Assert(_) | Action::Retry | Action::Cue(_) | Action::PauseReplica(_) => &[],
         }
+    }
+
+    pub fn cue(&self) -> Option<Cue> {
+        if let Action::Cue(cue) = self.action { Some(cue) } else { None }
     }
 
     /// Its guard, and its condition or SQL.

@@ -7,11 +7,12 @@ use itertools::Itertools;
 
 use super::labels::{self, Label};
 use super::{
-    Action, Heading, Invariant, MAX_SESSIONS, MAX_STEPS, Scenario, Session, Statement, Step,
-    Template, hermitage,
+    Action, Cue, Heading, Invariant, MAX_SESSIONS, MAX_STEPS, Rules, Scenario, Session, Statement,
+    Step, Template, Unit, hermitage,
 };
 use crate::error::{Error, Result, SourceFile};
 use crate::sql::command::Command;
+use crate::sql::facts::{Definitions, Facts};
 use crate::sql::token::{self, Comment, Token};
 
 struct Reader<'a> {
@@ -21,6 +22,10 @@ struct Reader<'a> {
     invariants: Vec<Invariant>,
     sessions: Vec<Session>,
     steps: Vec<Step>,
+    rules: Rules,
+    definitions: Definitions,
+    /// Each mention of a session in a label.
+    mentions: Vec<(usize, Range<usize>)>,
     /// The sessions that an unlabelled statement continues. None until the first step.
     current: Vec<usize>,
 }
@@ -29,7 +34,11 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
     let lexed = token::lex(&file.text).map_err(|error| {
         Error::new(error.message.to_lowercase()).at(&file, error.offset..error.offset)
     })?;
-    let statements = token::statements(&lexed.tokens);
+    let statements = token::statements(&lexed.tokens)
+        .into_iter()
+        .map(|tokens| token::after_hash_comments(&file.text, tokens))
+        .filter(|tokens| !tokens.is_empty())
+        .collect_vec();
     let is_tagged = statements.iter().all(|tokens| {
         !matches!(labels::split(&file.text, tokens), Some((Ok(Label::Sessions(_)), _)))
     });
@@ -40,18 +49,23 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
         invariants: Vec::new(),
         sessions: Vec::new(),
         steps: Vec::new(),
+        rules: Rules::default(),
+        definitions: Definitions::default(),
+        mentions: Vec::new(),
         current: Vec::new(),
     };
     for tokens in statements {
         reader.statement(tokens, is_tagged)?;
     }
-    let Reader { setup, invariants, sessions, steps, .. } = reader;
-    if sessions.is_empty() {
+    let Reader { setup, invariants, sessions, steps, rules, mentions, .. } = reader;
+    if steps.is_empty() {
         return Err(Error::new(format!("{} has no steps", file.name))
             .help("start a step with its session's name, as in `alice: BEGIN;`"));
     }
     let heading = heading(&file.text, &lexed.comments, lexed.tokens[0].span.start);
     Ok(Scenario {
+        warnings: labels::question(&sessions, &steps, &mentions),
+        rules,
         name: name.to_owned(),
         file,
         heading,
@@ -80,6 +94,7 @@ impl Reader<'_> {
                 (is_tagged.then(|| hermitage::tag(text, self.comments, span.end)).flatten(), whole)
             }
         };
+        let tokens = token::after_hash_comments(text, tokens);
         if tokens.is_empty() || labels::split(text, tokens).is_some() {
             return Err(self.error("this label has no statement", whole[0].span.clone()));
         }
@@ -101,12 +116,11 @@ impl Reader<'_> {
                     .into_iter()
                     .map(|session| self.session(session, whole[0].span.clone()))
                     .collect::<Result<_>>()?;
+                self.mentions
+                    .extend(self.current.iter().map(|session| (*session, whole[0].span.clone())));
             }
-            None if self.current.is_empty() => {
-                let statement = self.without_variables(tokens, "the setup")?;
-                self.setup.push(statement);
-                return Ok(());
-            }
+            None if is_rule(tokens) => {}
+            None if self.current.is_empty() => return self.setup_statement(tokens),
             None if is_tagged => {
                 return Err(self.error(
                     "this statement has no tag such as `-- T1` at the end of its line",
@@ -115,11 +129,57 @@ impl Reader<'_> {
             }
             None => {}
         }
+        if is_rule(tokens) {
+            return self.rule(tokens);
+        }
         let (guard, action) = self.guarded(tokens)?;
         self.current
             .clone()
             .into_iter()
             .try_for_each(|session| self.push(Some(session), guard.clone(), action.clone(), tokens))
+    }
+
+    /// A setup can be megabytes of rows, and nothing is judged by what its statements do. So they
+    /// are not parsed here.
+    fn setup_statement(&mut self, tokens: &[Token]) -> Result<()> {
+        let sql = self.without_variables(tokens, "the setup")?;
+        let command = Command::of(&self.file.text, tokens);
+        let facts = match command {
+            Command::Schema => self.definitions.define(tokens),
+            _ => self.definitions.complete(Facts::of_tokens(tokens), tokens),
+        };
+        self.setup.push(Statement { sql, command, facts: Arc::new(facts) });
+        Ok(())
+    }
+
+    fn rule(&mut self, tokens: &[Token]) -> Result<()> {
+        let span = token::span_of(tokens);
+        if tokens[0].is("unit") {
+            let unit =
+                Unit::ALL.into_iter().find(|unit| tokens.len() == 2 && tokens[1].is(unit.word()));
+            let unit = unit.ok_or_else(|| {
+                self.error("expected UNIT session or UNIT transaction", span.clone())
+            })?;
+            return match self.rules.unit.replace(unit) {
+                Some(other) if other != unit => {
+                    Err(self.error(format!("the unit is already {}", other.word()), span))
+                }
+                _ => Ok(()),
+            };
+        }
+        let codes = self.file.text[token::span_of(tokens.get(2..).unwrap_or_default())].split(',');
+        let codes = codes.map(str::parse).collect::<std::result::Result<Vec<_>, ()>>().ok();
+        let codes =
+            codes.filter(|_| token::starts_with(tokens, &["retry", "on"])).ok_or_else(|| {
+                self.error("expected RETRY ON and error codes, or IF condition THEN RETRY", span)
+                    .help("write SQLSTATEs or MySQL's numbers, as in RETRY ON 40001, 40P01")
+            })?;
+        let sessions =
+            self.current.iter().copied().map(Some).chain(self.current.is_empty().then_some(None));
+        sessions
+            .cartesian_product(codes)
+            .for_each(|(session, code)| self.rules.retry(session, code));
+        Ok(())
     }
 
     fn push(
@@ -171,7 +231,7 @@ impl Reader<'_> {
         }
     }
 
-    fn guarded(&self, tokens: &[Token]) -> Result<(Option<Template>, Action)> {
+    fn guarded(&mut self, tokens: &[Token]) -> Result<(Option<Template>, Action)> {
         let (guard, rest) = if tokens[0].is("if") {
             let mut open_cases = 0;
             let then = tokens.iter().position(|token| {
@@ -194,12 +254,26 @@ impl Reader<'_> {
                     self.error("IF guards one statement, and has no END IF", token::span_of(rest))
                 );
             }
-            _ => Action::Send(Statement {
-                sql: Template::of(self.file, rest),
-                command: Command::of(rest),
-            }),
+            [word] if word.is("retry") => Action::Retry,
+            [word] if let Some(cue) = Cue::ALL.into_iter().find(|cue| word.is(cue.word())) => {
+                Action::Cue(cue)
+            }
+            _ => Action::Send(self.analysed(Template::of(self.file, rest), rest)),
         };
+        if guard.is_some()
+            && !matches!(action, Action::Retry)
+            && (is_rule(rest) || matches!(action, Action::Cue(_)))
+        {
+            return Err(self.error(
+                "IF cannot guard this: it is no part of the program",
+                token::span_of(rest),
+            ));
+        }
         Ok((guard, action))
+    }
+
+    fn analysed(&mut self, sql: Template, tokens: &[Token]) -> Statement {
+        Statement::new(sql, &self.file.text, tokens, &mut self.definitions)
     }
 
     /// The condition after the keyword that `tokens` starts with.
@@ -215,7 +289,7 @@ impl Reader<'_> {
         }
     }
 
-    fn without_variables(&self, tokens: &[Token], place: &str) -> Result<Statement> {
+    fn without_variables(&self, tokens: &[Token], place: &str) -> Result<Template> {
         if tokens[0].is("if") || tokens[0].is("assert") {
             return Err(self.error(
                 format!("IF and ASSERT belong to a session, not to {place}"),
@@ -227,13 +301,13 @@ impl Reader<'_> {
                 format!("variables belong to a session, so {place} has none"),
                 variable.span.clone(),
             )),
-            None => Ok(Statement::verbatim(self.file, 0, tokens)),
+            None => Ok(Template::fixed(self.file, token::span_of(tokens))),
         }
     }
 
     fn invariant(&mut self, tokens: &[Token], label_start: usize) -> Result<()> {
-        let query = self.without_variables(tokens, "an invariant")?;
-        if query.command.traits().is_none_or(|traits| traits.writes) {
+        let query = self.analysed(self.without_variables(tokens, "an invariant")?, tokens);
+        if query.command != Command::Data || query.facts.writes {
             return Err(self.error("an invariant must be a query that only reads", query.sql.span));
         }
         let name = comment_above(&self.file.text, self.comments, label_start)
@@ -241,6 +315,10 @@ impl Reader<'_> {
         self.invariants.push(Invariant { name, query });
         Ok(())
     }
+}
+
+fn is_rule(tokens: &[Token]) -> bool {
+    tokens[0].is("unit") || tokens[0].is("retry")
 }
 
 /// Whether a blank line lies between a comment and what starts at `next`.

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{
-    Action, Fixture, Heading, MAX_SESSIONS, MAX_STEPS, Marker, Scenario, Session, Statement, Step,
-    Template,
+    Action, Fixture, Heading, MAX_SESSIONS, MAX_STEPS, Marker, Rules, Scenario, Session, Statement,
+    Step, Template,
 };
 use crate::error::{Error, Result, SourceFile};
-use crate::sql::command::{Command, Traits};
+use crate::sql::facts::Definitions;
 use crate::sql::token;
 
 pub const MAX_PERMUTATIONS: usize = 100_000;
@@ -67,10 +67,11 @@ pub fn looks_like_one(text: &str) -> bool {
 struct Reader {
     file: Arc<SourceFile>,
     at: usize,
+    definitions: Definitions,
 }
 
 pub fn parse(name: &str, file: Arc<SourceFile>) -> Result<Spec> {
-    let mut reader = Reader { file: file.clone(), at: 0 };
+    let mut reader = Reader { file: file.clone(), at: 0, definitions: Definitions::default() };
     let (mut setup, mut fixture) = (Vec::new(), Fixture::default());
     while reader.take("setup") {
         setup.extend(reader.block()?.1);
@@ -127,12 +128,15 @@ pub fn parse(name: &str, file: Arc<SourceFile>) -> Result<Spec> {
         .map(str::trim)
         .find(|line| !line.is_empty());
     let heading = Heading { title: title.unwrap_or_default().to_owned(), ..Heading::default() };
+    fixture.steps = steps.iter().flat_map(Step::statements).cloned().collect();
     let base = Scenario {
         name: name.to_owned(),
         file,
         heading,
         setup: setup.into(),
         invariants: Vec::new(),
+        rules: Rules::default(),
+        warnings: Vec::new(),
         sessions,
         steps,
         is_tagged: false,
@@ -232,13 +236,17 @@ impl Reader {
         let statements = match token::lex(sql) {
             Ok(lexed) => token::statements(&lexed.tokens)
                 .into_iter()
-                .map(|tokens| Statement::verbatim(&self.file, start, tokens))
+                .map(|tokens| {
+                    let own = token::span_of(tokens);
+                    let template = Template::fixed(&self.file, start + own.start..start + own.end);
+                    Statement::new(template, sql, tokens, &mut self.definitions)
+                })
                 .collect(),
             // The server will say what is wrong with it.
-            Err(_) => vec![Statement {
-                sql: Template::fixed(&self.file, span.clone()),
-                command: Command::Data(Traits::default()),
-            }],
+            Err(_) => {
+                let template = Template::fixed(&self.file, span.clone());
+                vec![Statement::new(template, sql, &[], &mut self.definitions)]
+            }
         };
         self.at += length + 1;
         Ok((span, statements))

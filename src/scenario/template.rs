@@ -1,5 +1,6 @@
 //! SQL with `:name` variables in it.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -72,6 +73,12 @@ impl Template {
             copied = variable.span.end - self.span.start;
         }
         Ok((filled + &self.text[copied..]).into())
+    }
+
+    /// The text with one stand-in for every variable.
+    pub fn with_each(&self, stand_in: &str) -> Arc<str> {
+        let Ok(sql) = self.fill(|_| Ok::<_, Infallible>(stand_in.to_owned()));
+        sql
     }
 
     /// The word at a position that an engine reported, or all of it where that cannot be told.

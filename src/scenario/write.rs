@@ -1,14 +1,41 @@
 //! Writing scenarios out again, in another order or from another spelling.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Scenario, Spec, Statement, parse};
+use super::{Cue, Rules, Scenario, Spec, Statement, parse};
+use crate::engine::SessionId;
 use crate::error::{Result, SourceFile};
 use crate::sql::command::Command;
 
+/// One line of a schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Turn {
+    Step(usize),
+    Cue(SessionId, Cue),
+}
+
+impl Turn {
+    pub fn step(self) -> Option<usize> {
+        if let Self::Step(step) = self { Some(step) } else { None }
+    }
+}
+
 impl Scenario {
+    pub fn with_rules(&self, rules: Rules) -> Arc<Self> {
+        Arc::new(Self { rules, ..self.clone() })
+    }
+
+    /// A whole scenario that has just these steps and cues, in this order.
+    pub fn in_turns(&self, turns: &[Turn]) -> Result<Arc<Self>> {
+        self.written_with(turns.iter().map(|turn| match *turn {
+            Turn::Step(step) => (self.steps[step].session, &*self.steps[step].text),
+            Turn::Cue(session, cue) => (Some(session), cue.word()),
+        }))
+    }
+
     pub fn with_text(&self, text: String) -> Result<Arc<Self>> {
         parse::scenario(&self.name, Arc::new(SourceFile { name: self.file.name.clone(), text }))
             .map(Arc::new)
@@ -32,9 +59,10 @@ impl Scenario {
         self.with_text(text)
     }
 
-    /// The same scenario in the spelling that has labels, so that statements can be added to it.
+    /// The same scenario as a text that statements can be added to: with labels, and with the rules
+    /// that came from flags.
     pub fn with_labels(self: &Arc<Self>) -> Result<Arc<Self>> {
-        if self.is_tagged {
+        if self.is_tagged || self.with_text(self.file.text.clone())?.rules != self.rules {
             self.rescheduled(&Vec::from_iter(0..self.steps.len()))
         } else {
             Ok(self.clone())
@@ -66,6 +94,13 @@ impl Scenario {
             format!("\n-- {}\ninvariant: {};\n", invariant.name, invariant.query.sql.text)
         }));
         text.push('\n');
+        let retries = |who: Option<SessionId>| {
+            let own = self.rules.retries.iter().filter(|(session, _)| *session == who);
+            Some(own.map(|(_, code)| code).join(", ")).filter(|codes| !codes.is_empty())
+        };
+        text.extend(self.rules.unit.map(|unit| format!("UNIT {};\n", unit.word())));
+        text.extend(retries(None).map(|codes| format!("RETRY ON {codes};\n")));
+        let mut begun = BTreeSet::new();
         for (session, sql) in steps {
             // A spec may quote any name at all.
             let name =
@@ -75,6 +110,9 @@ impl Scenario {
             } else {
                 ""
             };
+            let is_first = session.is_some() && begun.insert(session);
+            let own_retries = retries(session).filter(|_| is_first);
+            text.extend(own_retries.map(|codes| format!("{name}{place}: RETRY ON {codes};\n")));
             text += &format!("{name}{place}: {sql};\n");
         }
         self.with_text(text)

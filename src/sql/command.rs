@@ -1,10 +1,16 @@
 //! What kind of statement this is, told from its tokens in any engine's dialect.
 //!
-//! The lab needs this much even of SQL that only a real server can parse.
+//! The lab needs this much even of SQL that only a real server can parse. What a query or a write
+//! does is in [`super::facts`].
+
+use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::token::{self, Kind, Token};
+
+/// No statement needs more tokens than this to be told from a query.
+const LONGEST_CONTROL: usize = 256;
 
 /// The standard's four levels, and one more that only the built-in engine has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -74,68 +80,46 @@ pub enum Command {
     },
     Show(String),
     LockTable,
+    /// Another statement that touches no row, such as `UNLOCK TABLES` or `XA END`.
+    Control,
     /// Anything that may read or write rows.
-    Data(Traits),
+    Data,
     Schema,
 }
 
-/// What the lab must know of a statement to judge its result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Traits {
-    pub writes: bool,
-    /// It has `FOR UPDATE` or one of its kin.
-    pub locks_rows: bool,
-    /// Its result depends on who else holds a lock: `SKIP LOCKED`, or a lock that is only tried.
-    pub senses_locks: bool,
-    pub ordered: bool,
-    pub limited: bool,
-}
-
 impl Command {
-    pub fn of(tokens: &[Token]) -> Self {
-        Words(tokens).control().unwrap_or_else(|| Self::Data(Traits::of(tokens)))
+    /// `tokens` are those of one statement in `text`.
+    pub fn of(text: &str, tokens: &[Token]) -> Self {
+        let (mut words, mut rest) = (Vec::new(), token::after_hash_comments(text, tokens));
+        while let Some((word, more)) = rest.split_first().filter(|_| words.len() < LONGEST_CONTROL)
+        {
+            words.push(word.clone());
+            rest = token::after_hash_comments(text, more);
+        }
+        Words(&words).control().unwrap_or(Self::Data)
     }
 
     pub fn ends_transaction(&self) -> bool {
         matches!(self, Self::Commit { .. } | Self::Rollback { .. })
     }
-
-    pub fn traits(&self) -> Option<Traits> {
-        match self {
-            Self::Data(traits) => Some(*traits),
-            _ => None,
-        }
-    }
 }
 
-impl Traits {
-    fn of(tokens: &[Token]) -> Self {
-        let has = |words: &[&str]| token::contains(tokens, words);
-        let is_write = |at: usize| {
-            let leads = at == 0 || matches!(tokens[at - 1].kind, Kind::LParen | Kind::RParen);
-            let called = tokens.get(at + 1).is_some_and(|next| next.kind == Kind::LParen);
-            leads
-                && !called
-                && ["insert", "update", "delete", "merge", "replace"]
-                    .iter()
-                    .any(|verb| tokens[at].is(verb))
-        };
-        let tries_lock = |token: &Token| {
-            token.name().is_some_and(|name| {
-                name.starts_with("pg_try_advisory")
-                    || ["get_lock", "is_free_lock", "is_used_lock", "pg_locks", "pg_stat_activity"]
-                        .contains(&&*name)
-            })
-        };
-        Self {
-            writes: (0..tokens.len()).any(is_write),
-            locks_rows: ["update", "share", "no", "key"].iter().any(|word| has(&["for", word]))
-                || has(&["in", "share", "mode"]),
-            senses_locks: has(&["skip", "locked"]) || tokens.iter().any(tries_lock),
-            ordered: token::find_outermost(tokens, &["order", "by"]).is_some(),
-            limited: has(&["limit"]) || has(&["fetch"]),
-        }
-    }
+/// A timeout as PostgreSQL takes and shows it: `50ms`, `2s`, or a bare number of milliseconds.
+pub fn timeout(value: &str) -> Option<Duration> {
+    let (number, unit) = value.split_at(value.find(char::is_alphabetic).unwrap_or(value.len()));
+    let units = [
+        ("us", 1e-6),
+        ("", 1e-3),
+        ("ms", 1e-3),
+        ("s", 1.0),
+        ("min", 60.0),
+        ("h", 3600.0),
+        ("d", 86400.0),
+    ];
+    let (_, seconds) = units.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds)
+        .ok()
+        .filter(|length| !length.is_zero())
 }
 
 /// The tokens not yet read.
@@ -163,7 +147,20 @@ impl Words<'_> {
     }
 
     fn control(&mut self) -> Option<Command> {
-        if self.take_any(&["begin work", "begin transaction", "begin", "start transaction"]) {
+        if self.take("begin not atomic") {
+            None
+        } else if self.take_any(&["xa start", "xa begin"]) {
+            Some(Command::Begin(Modes { foreign: Some("XA".into()), ..Modes::default() }))
+        } else if self.take("xa commit") {
+            Some(Command::Commit { chain: false })
+        } else if self.take("xa rollback") {
+            Some(Command::Rollback { chain: false })
+        } else if self.take_any(&["xa end", "xa prepare", "unlock"]) {
+            Some(Command::Control)
+        } else if self.take("pragma") {
+            self.pragma()
+        } else if self.take_any(&["begin work", "begin transaction", "begin", "start transaction"])
+        {
             Some(Command::Begin(self.modes()))
         } else if self.take_any(&["commit", "end"]) {
             self.ending().map(|chain| Command::Commit { chain })
@@ -189,7 +186,7 @@ impl Words<'_> {
         } else {
             let verbs = [
                 "create", "alter", "drop", "truncate", "comment", "analyze", "vacuum", "grant",
-                "revoke",
+                "revoke", "rename",
             ];
             self.take_any(&verbs).then_some(Command::Schema)
         }
@@ -229,7 +226,23 @@ impl Words<'_> {
         modes
     }
 
+    fn pragma(&mut self) -> Option<Command> {
+        let end = self.0.iter().position(|token| matches!(token.kind, Kind::Eq | Kind::LParen));
+        let (name, value) = self.0.split_at(end.unwrap_or(self.0.len()));
+        let name = name.last()?.name()?;
+        let value = spelling(value).trim_matches(['=', '(', ')']).to_owned();
+        Some(if value.is_empty() {
+            Command::Show(name)
+        } else {
+            Command::Set { name, value, local: false }
+        })
+    }
+
     fn set(&mut self) -> Option<Command> {
+        // MySQL can keep a query's result in a variable.
+        if token::contains(self.0, &["select"]) {
+            return None;
+        }
         if self.take_any(&["transaction", "local transaction"]) {
             return Some(Command::SetTransaction(self.modes()));
         }
@@ -278,7 +291,7 @@ mod tests {
     use super::*;
 
     fn command(sql: &str) -> Command {
-        Command::of(&token::lex(sql).unwrap().tokens)
+        Command::of(sql, &token::lex(sql).unwrap().tokens)
     }
 
     #[test]
@@ -301,10 +314,9 @@ mod tests {
     }
 
     #[test]
-    fn a_locking_read_is_no_write_and_a_writing_cte_is_one() {
-        let traits = |sql| command(sql).traits().unwrap();
-        assert!(!traits("SELECT (replace(a, 'x', 'y')) FROM t FOR UPDATE").writes);
-        assert!(traits("WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d").writes);
-        assert!(!traits("SELECT * FROM (SELECT a FROM t ORDER BY a) s").ordered);
+    fn a_comment_hides_no_commit() {
+        for sql in ["# done\nCOMMIT", "COMMIT # done", "/* done */ COMMIT"] {
+            assert_eq!(command(sql), Command::Commit { chain: false }, "{sql}");
+        }
     }
 }

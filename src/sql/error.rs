@@ -1,6 +1,7 @@
 //! A statement's failure, classified by its SQLSTATE.
 
 use std::fmt;
+use std::time::Duration;
 
 pub type SqlResult<T> = Result<T, SqlError>;
 
@@ -33,6 +34,7 @@ impl SqlState {
     pub const NO_TRANSACTION: Self = Self(*b"25P01");
     pub const FAILED_TRANSACTION: Self = Self(*b"25P02");
     pub const DEPENDENT_OBJECTS: Self = Self(*b"2BP01");
+    pub const BAD_TERMINATION: Self = Self(*b"2D000");
     pub const NO_SAVEPOINT: Self = Self(*b"3B001");
     pub const SERIALIZATION: Self = Self(*b"40001");
     pub const DEADLOCK: Self = Self(*b"40P01");
@@ -123,6 +125,8 @@ pub struct SqlError {
     pub message: String,
     /// The character of the statement at fault, counted from zero.
     pub position: Option<usize>,
+    /// What the lab has to add, where it is the cause.
+    pub hint: Option<&'static str>,
 }
 
 impl SqlError {
@@ -133,11 +137,54 @@ impl SqlError {
             cause: code.cause(),
             message: message.into(),
             position: None,
+            hint: None,
         }
     }
 
     pub fn syntax(message: impl Into<String>) -> Self {
         Self::new(SqlState::SYNTAX, message)
+    }
+
+    /// Whether the text is no SQL. SQLite has one code for that and for every unknown name.
+    pub fn is_syntax(&self) -> bool {
+        match self.native_code {
+            None => self.code == SqlState::SYNTAX,
+            Some(number) => number == 1064 || self.message.ends_with("syntax error"),
+        }
+    }
+
+    /// NOWAIT has the same code as a lock timeout on PostgreSQL.
+    pub fn is_timeout(&self) -> bool {
+        self.cause == Cause::LockRefused
+            && self.native_code.is_none()
+            && self.message.ends_with("timeout")
+    }
+
+    /// Whether the role lacks a privilege.
+    pub fn is_denied(&self) -> bool {
+        self.code.as_str() == "42501"
+            || matches!(self.native_code, Some(1044 | 1142 | 1143 | 1227 | 1370))
+    }
+
+    /// Whether it is about a table or a column that does not exist.
+    pub fn is_unknown_name(&self) -> bool {
+        ["42P01", "42703", "42S02", "42S22"].contains(&self.code.as_str())
+            || ["no such table", "no such column"]
+                .iter()
+                .any(|start| self.message.starts_with(start))
+    }
+
+    /// PostgreSQL's error for the timeout that fires first.
+    pub fn timeout(lock: Option<Duration>, statement: Option<Duration>) -> Option<Self> {
+        let timeouts = [
+            (statement, SqlState::CANCELED, "statement"),
+            (lock, SqlState::LOCK_NOT_AVAILABLE, "lock"),
+        ];
+        let (_, code, kind) = timeouts
+            .into_iter()
+            .filter(|(length, ..)| length.is_some())
+            .min_by_key(|(length, ..)| *length)?;
+        Some(Self::new(code, format!("canceling statement due to {kind} timeout")))
     }
 
     /// Valid SQL that the built-in engine lacks. It is named, never ignored.

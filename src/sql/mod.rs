@@ -1,6 +1,6 @@
 //! SQL as text, as values and as plans. Nothing here knows of transactions running at once.
 //!
-//! Every engine uses [`token`], [`command`] and [`SqlError`]. The rest turns PostgreSQL's dialect
+//! Every engine uses [`token`], [`command`], [`facts`] and [`SqlError`]. The rest turns PostgreSQL's dialect
 //! into a [`plan::Plan`] for the built-in engine, and evaluates a scenario's guards.
 
 pub mod bind;
@@ -8,6 +8,7 @@ pub mod catalog;
 pub mod command;
 mod error;
 pub mod expr;
+pub mod facts;
 pub mod parse;
 pub mod plan;
 pub mod token;

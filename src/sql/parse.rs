@@ -1,7 +1,7 @@
 //! Parsing with `sqlparser`, and the few PostgreSQL forms that it must be helped over.
 
 use sqlparser::ast;
-use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, TokenWithSpan, Word};
 
@@ -15,6 +15,33 @@ pub const BRIDGE_QUOTE: char = '[';
 
 pub fn statement(sql: &str) -> SqlResult<ast::Statement> {
     parse(sql, |parser| parser.parse_statement())
+}
+
+/// For learning what a statement does, whichever engine it is meant for.
+pub fn in_any_dialect(sql: &str) -> Option<ast::Statement> {
+    // To PostgreSQL's parser, a `# comment` of MySQL's is an operator and its operands.
+    let mysql_first = sql.contains('#').then(|| in_dialect(&MySqlDialect {}, sql)).flatten();
+    mysql_first
+        .filter(|_| !sql.contains("#>") && !sql.contains("#-"))
+        .or_else(|| statement(sql).ok())
+        .or_else(|| in_dialect(&MySqlDialect {}, sql))
+        .or_else(|| in_dialect(&SQLiteDialect {}, sql))
+}
+
+pub fn in_dialect(dialect: &dyn Dialect, sql: &str) -> Option<ast::Statement> {
+    let mut tokens = token::lex_in(dialect, sql).ok()?.tokens;
+    // The parser knows MySQL's `LOCK IN SHARE MODE` only by its newer name.
+    while let Some(at) = (0..tokens.len())
+        .find(|at| token::starts_with(&tokens[*at..], &["lock", "in", "share", "mode"]))
+    {
+        let span = tokens[at].span.clone();
+        let newer = ["FOR", "SHARE"]
+            .map(|word| Token { kind: Kind::make_keyword(word), span: span.clone() });
+        tokens.splice(at..at + 4, newer);
+    }
+    let kinds = tokens.into_iter().map(|token| token.kind).collect();
+    let mut parser = Parser::new(dialect).with_recursion_limit(MAX_NESTING).with_tokens(kinds);
+    parser.parse_statement().ok().filter(|_| parser.peek_token().token == Kind::EOF)
 }
 
 pub fn expression(sql: &str) -> SqlResult<ast::Expr> {

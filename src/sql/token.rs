@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::dialect::{Dialect, PostgreSqlDialect};
 pub use sqlparser::tokenizer::Token as Kind;
 use sqlparser::tokenizer::{Location, Tokenizer, Whitespace};
 
@@ -30,6 +30,18 @@ impl Token {
         match &self.kind {
             Kind::Word(word) if word.quote_style.is_some() => Some(word.value.clone()),
             Kind::Word(word) => Some(word.value.to_ascii_lowercase()),
+            _ => None,
+        }
+    }
+
+    /// What a string literal holds.
+    pub fn text(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::SingleQuotedString(text)
+            | Kind::EscapedStringLiteral(text)
+            | Kind::UnicodeStringLiteral(text)
+            | Kind::NationalStringLiteral(text) => Some(text),
+            Kind::DollarQuotedString(quoted) => Some(&quoted.value),
             _ => None,
         }
     }
@@ -63,11 +75,14 @@ pub struct LexError {
 }
 
 pub fn lex(text: &str) -> Result<Lexed, LexError> {
+    lex_in(&PostgreSqlDialect {}, text)
+}
+
+pub fn lex_in(dialect: &dyn Dialect, text: &str) -> Result<Lexed, LexError> {
     let mut cursor = Cursor::new(text);
-    let found =
-        Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().map_err(|error| {
-            LexError { offset: cursor.seek(error.location), message: error.message }
-        })?;
+    let found = Tokenizer::new(dialect, text).tokenize_with_location().map_err(|error| {
+        LexError { offset: cursor.seek(error.location), message: error.message }
+    })?;
     let mut lexed = Lexed::default();
     for token in found {
         let span = cursor.seek(token.span.start)..cursor.seek(token.span.end);
@@ -131,6 +146,30 @@ pub fn statements(tokens: &[Token]) -> Vec<&[Token]> {
     found.push(&tokens[start..]);
     found.retain(|statement| !statement.is_empty());
     found
+}
+
+/// The strings that hold code: that of a `DO`, or the body of the routine that a statement defines.
+pub fn bodies(tokens: &[Token]) -> impl Iterator<Item = &str> {
+    let is_block = starts_with(tokens, &["do"]);
+    let is_routine = starts_with(tokens, &["create"])
+        && tokens.iter().take(4).any(|token| token.is("function") || token.is("procedure"));
+    let is_body = move |pair: &&[Token]| {
+        (is_block && !pair[0].is("language"))
+            || (is_routine && (pair[0].is("as") || pair[0].text().is_some()))
+    };
+    tokens.windows(2).filter(is_body).filter_map(|pair| pair[1].text())
+}
+
+/// The tokens after any `# comment` lines of MySQL's that they start with. No statement of
+/// PostgreSQL's starts with that sign.
+pub fn after_hash_comments<'t>(text: &str, mut tokens: &'t [Token]) -> &'t [Token] {
+    while let Some(start) = tokens.first().map(|first| first.span.start)
+        && text[start..].starts_with('#')
+    {
+        let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
+        tokens = &tokens[tokens.partition_point(|token| token.span.start < line_end)..];
+    }
+    tokens
 }
 
 /// The bytes from the first token to the last.

@@ -5,8 +5,13 @@ use crate::engine::{Dialect, Request};
 use crate::history::Workload;
 
 pub struct Statements {
-    lines: Vec<&'static str>,
+    /// With blanks for the key and the value, which change nothing about what a statement does.
+    lines: Vec<(&'static str, Request)>,
     workload: Workload,
+}
+
+fn filled(line: &str, key: u64, value: u32) -> String {
+    line.replace("{key}", &key.to_string()).replace("{value}", &value.to_string())
 }
 
 impl Statements {
@@ -15,16 +20,20 @@ impl Statements {
             Dialect::Postgres | Dialect::Sqlite => include_str!("../../sql/postgres/stress.sql"),
             Dialect::Mysql => include_str!("../../sql/mysql/stress.sql"),
         };
-        Self { lines: file.lines().map(|line| line.trim_end_matches(';')).collect(), workload }
+        let lines = file.lines().map(|line| line.trim_end_matches(';'));
+        Self {
+            lines: lines.map(|line| (line, Request::new(&filled(line, 0, 0)))).collect(),
+            workload,
+        }
     }
 
     fn fill(&self, line: usize, key: u64, value: u32) -> Request {
-        let sql = self.lines[line].replace("{key}", &key.to_string());
-        Request::new(&sql.replace("{value}", &value.to_string()))
+        let (line, sample) = &self.lines[line];
+        Request { sql: filled(line, key, value).into(), ..sample.clone() }
     }
 
     pub fn create(&self) -> Request {
-        Request::new(self.lines[0])
+        self.fill(0, 0, 0)
     }
 
     pub fn read(&self, key: u64) -> Request {

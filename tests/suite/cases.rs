@@ -59,7 +59,8 @@ fn match_the_recording(engine: &str) {
             );
             let is_accounted_for =
                 !items(&run["anomalies"]).is_empty() || !items(&run["unexplained"]).is_empty();
-            assert_eq!(is_accounted_for, run["serializable"] == false, "{name} at {level}");
+            let fits_no_order = run["serializable"] == false || run["atomic"] == false;
+            assert_eq!(is_accounted_for, fits_no_order, "{name} at {level}");
         }
     }
 }

@@ -58,9 +58,10 @@ fn assert_pruning_changes_nothing(script: &str) {
     };
     for (pruned, plain) in items(&pruned).iter().zip_eq(items(&plain)) {
         assert_eq!(view(pruned), view(plain), "\n{script}");
-        assert_eq!(
-            (&plain["executed"], &plain["complete"]),
-            (&plain["interleavings"], &json!(true))
+        // Commits, retries and waiters add orders beyond those of the written steps.
+        assert!(
+            plain["executed"].as_u64() >= plain["interleavings"].as_u64()
+                && plain["complete"] == true
         );
     }
 }
@@ -311,7 +312,7 @@ fn nothing_is_safe_by_default() {
     behind_a_queue.says(&["lost update"]);
     assert_eq!((always_fails.status, behind_a_queue.status), (3, 1));
     search("a, b: SELECT bal FROM acct; BEGIN; UPDATE acct SET bal = :bal - 1; COMMIT;")
-        .says(&["a value from an earlier transaction"]);
+        .says(&["a request is not atomic", "a value from an earlier transaction"]);
     search("a: SELECT id, bal AS id FROM acct; DELETE FROM acct WHERE id = :id;")
         .is_refused(&["two columns of one result are named `id`"]);
 }

@@ -3,9 +3,11 @@
 //! A test that needs a database server or the outside corpus shows as ignored where that is
 //! absent. With `ISOLAB_REQUIRE_ALL` set, a missing server is a failure instead.
 
+mod applications;
 mod browser;
 mod cases;
 mod classroom;
+mod confinement;
 mod corpus;
 mod differential;
 mod engines;
@@ -24,14 +26,18 @@ mod registers;
 mod reports;
 mod schedules;
 mod scripts;
+mod statements;
 mod stress;
 mod support;
 mod twin;
+mod verdicts;
 
 fn main() {
     let mut suite = support::Suite::default();
     for register in [
+        applications::register,
         cases::register,
+        confinement::register,
         classroom::register,
         corpus::register,
         schedules::register,
@@ -51,7 +57,9 @@ fn main() {
         registers::register,
         reports::register,
         scripts::register,
+        statements::register,
         twin::register,
+        verdicts::register,
     ] {
         register(&mut suite);
     }

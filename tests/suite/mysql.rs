@@ -1,5 +1,6 @@
 //! MariaDB by URL, on a server that the test sets up: TLS, and users with few privileges.
 
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::support::{
@@ -11,42 +12,52 @@ pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &["mariadb", "openssl"]; a_missing_privilege_costs_only_what_needs_it, only_orphans_are_cleaned_away);
 }
 
-struct Server {
+pub struct Server {
     _process: Background,
     folder: tempfile::TempDir,
-    port: u16,
+    pub port: u16,
 }
 
 impl Server {
-    fn start() -> Self {
+    pub fn mariadb(options: &str) -> Self {
+        let install =
+            "--innodb-log-file-size=8M --auth-root-authentication-method=normal --skip-test-db";
+        let [installer, server] =
+            ["mariadb-install-db", "mariadbd"].map(|name| find_program(name).remove(0));
+        Self::start(&installer, install, &server, &format!("--innodb-log-file-size=8M {options}"))
+    }
+
+    pub fn mysql(options: &str) -> Self {
+        let is_mysql = |path: &PathBuf| !path.canonicalize().unwrap().ends_with("mariadbd");
+        let server = find_program("mysqld").into_iter().find(is_mysql).unwrap();
+        let quick = "--innodb-redo-log-capacity=8M --innodb-flush-method=nosync --innodb-doublewrite=OFF --mysqlx=OFF";
+        Self::start(
+            &server,
+            &format!("--initialize-insecure {quick}"),
+            &server,
+            &format!("{quick} {options}"),
+        )
+    }
+
+    fn start(installer: &Path, install: &str, server: &Path, options: &str) -> Self {
         let (folder, port) = (tempfile::tempdir_in("/tmp").unwrap(), free_port());
         let here = folder.path().display();
-        let command = |program: &str, args: &str| {
-            let mut command = Command::new(&find_program(program)[0]);
+        let command = |program: &Path, args: &str| {
+            let mut command = Command::new(program);
             command.current_dir(&folder).args(args.split_whitespace());
             command
         };
-        let common = format!(
-            "--no-defaults --datadir={here}/data --innodb-log-file-size=8M {}",
-            if nix::unistd::geteuid().is_root() { "--user=root" } else { "" }
-        );
-        assert_eq!(
-            finish(
-                &mut command(
-                    "mariadb-install-db",
-                    &format!("{common} --auth-root-authentication-method=normal --skip-test-db")
-                ),
-                b""
-            )
-            .status,
-            0
-        );
-        assert_eq!(finish(&mut command("openssl", "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem"), b"").status, 0);
+        let user = if nix::unistd::geteuid().is_root() { "--user=root" } else { "" };
+        let common = format!("--no-defaults --datadir={here}/data {user}");
+        assert_eq!(finish(&mut command(installer, &format!("{common} {install}")), b"").status, 0);
+        let certify =
+            "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem";
+        assert_eq!(finish(&mut command(Path::new("openssl"), certify), b"").status, 0);
         let serve = format!(
-            "{common} --socket={here}/socket --bind-address=127.0.0.1 --port={port} --ssl-cert={here}/cert.pem --ssl-key={here}/key.pem"
+            "{common} {options} --socket={here}/socket --bind-address=127.0.0.1 --port={port} --ssl-cert={here}/cert.pem --ssl-key={here}/key.pem"
         );
         let server = Self {
-            _process: Background::start(command("mariadbd", &serve).stderr(Stdio::null())),
+            _process: Background::start(command(server, &serve).stderr(Stdio::null())),
             folder,
             port,
         };
@@ -54,7 +65,7 @@ impl Server {
         server
     }
 
-    fn sql(&self, sql: &str) -> Outcome {
+    pub fn sql(&self, sql: &str) -> Outcome {
         finish(
             Command::new("mariadb")
                 .args(["--no-defaults", "-uroot", "-Ne", sql, "-S"])
@@ -65,7 +76,7 @@ impl Server {
 }
 
 fn a_missing_privilege_costs_only_what_needs_it() {
-    let server = Server::start();
+    let server = Server::mariadb("");
     let grant = |what: &str| {
         assert_eq!(
             server
@@ -110,7 +121,7 @@ fn a_missing_privilege_costs_only_what_needs_it() {
 }
 
 fn only_orphans_are_cleaned_away() {
-    let server = Server::start();
+    let server = Server::mariadb("");
     server.sql("CREATE DATABASE isolab_scratch_1_0123456789abcdef");
     let url = format!("mysql://root@127.0.0.1:{}", server.port);
     let clean = || each(&isolab(&["clean", "-e", &url, "-f", "json"]).json()["scratch"], "state");

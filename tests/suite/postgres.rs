@@ -18,15 +18,15 @@ pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &["postgres"]; a_throwaway_server_leaves_nothing_behind, any_sql_that_the_server_takes_gets_verdicts);
 }
 
-struct Server {
+pub struct Server {
     folder: tempfile::TempDir,
     programs: PathBuf,
-    port: u16,
+    pub port: u16,
 }
 
 impl Server {
     /// It has a table `doctors` of its own, a role `plain` that can do little, and TLS.
-    fn start() -> Self {
+    pub fn start() -> Self {
         let programs =
             find_program("initdb")[0].canonicalize().unwrap().parent().unwrap().to_owned();
         let server =
@@ -54,14 +54,33 @@ impl Server {
         nix::unistd::geteuid().is_root().then(|| User::from_name("nobody").unwrap().unwrap())
     }
 
-    fn run(&self, program: impl AsRef<Path>, args: &str) {
-        let mut command = Command::new(program.as_ref());
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// As the server's owner, in its folder.
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
         Self::owner().into_iter().for_each(|user| _ = command.uid(user.uid.as_raw()));
-        let outcome = finish(command.current_dir(&self.folder).args(args.split(' ')), b"");
+        command.current_dir(&self.folder);
+        command
+    }
+
+    pub fn log_in_by(&self, rules: &str) {
+        std::fs::write(self.folder().join("data/pg_hba.conf"), rules).unwrap();
+        self.run(self.programs.join("pg_ctl"), "-D data -l log -w restart");
+    }
+
+    pub fn socket_url(&self, role: &str) -> String {
+        format!("postgres://{role}@/postgres?host={}&port={}", self.folder().display(), self.port)
+    }
+
+    fn run(&self, program: impl AsRef<Path>, args: &str) {
+        let outcome = finish(self.command(program.as_ref()).args(args.split(' ')), b"");
         assert_eq!(outcome.status, 0, "{outcome:?}");
     }
 
-    fn sql(&self, sql: &str) -> String {
+    pub fn sql(&self, sql: &str) -> String {
         let mut psql = Command::new(self.programs.join("psql"));
         let outcome = finish(
             psql.args([
@@ -83,17 +102,17 @@ impl Server {
         outcome.stdout.trim().to_owned()
     }
 
-    fn url(&self, role: &str) -> String {
+    pub fn url(&self, role: &str) -> String {
         format!("postgres://{role}:p%40ss@127.0.0.1:{}/postgres", self.port)
     }
 
     #[track_caller]
     fn assert_untouched(&self) {
-        let leftovers = "(SELECT count(*) FROM pg_database WHERE datname LIKE 'isolab%') + (SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'isolab%')";
+        let leftovers = "(SELECT count(*) FROM pg_database WHERE datname LIKE 'isolab%') + (SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'isolab%') + (SELECT count(*) FROM pg_roles WHERE rolname LIKE 'isolab%')";
         assert_eq!(self.sql(&format!("SELECT name, {leftovers} FROM doctors")), "zoe|0");
     }
 
-    fn is_sleeping(&self) -> bool {
+    pub fn is_sleeping(&self) -> bool {
         self.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1"
     }
 }

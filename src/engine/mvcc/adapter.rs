@@ -70,17 +70,17 @@ impl Mvcc {
         draws.extend(start_times);
         let writes = if outcome.is_ok() { writes } else { Vec::new() };
         let outcome = outcome.map_err(|error| self.state.fail(session, error));
-        self.finished
-            .push((session, Reply { outcome, writes, draws, draws_uncertain: false, insights }));
+        let status = self.state.status(session);
+        self.finished.push((session, Reply { status, writes, draws, insights, ..outcome.into() }));
     }
 
-    fn wake(&mut self, session: SessionId) -> Option<Box<Sleeping>> {
+    fn take_sleeper(&mut self, session: SessionId) -> Option<Box<Sleeping>> {
         self.state.sleepers.retain(|sleeper| *sleeper != session);
         self.state.sessions[session].sleeping.take()
     }
 
     fn cancel(&mut self, session: SessionId, error: SqlError, insight: Option<Insight>) {
-        if let Some(mut sleeping) = self.wake(session) {
+        if let Some(mut sleeping) = self.take_sleeper(session) {
             sleeping.journal.insights.extend(insight);
             self.finish(session, sleeping.journal, Err(error));
         }
@@ -101,18 +101,31 @@ impl Mvcc {
         }
     }
 
-    /// Resumes waiting statements, earliest first, until none can go on.
+    fn is_held(&self, session: SessionId) -> bool {
+        self.state.sessions[session]
+            .sleeping
+            .as_ref()
+            .is_some_and(|sleeping| sleeping.request.holds.wake)
+    }
+
+    fn resume(&mut self, session: SessionId) {
+        let ready =
+            self.state.sleepers.iter().copied().filter(|sleeper| self.state.can_wake(*sleeper));
+        self.mark_races(&Vec::from_iter(ready));
+        if let Some(mut sleeping) = self.take_sleeper(session) {
+            sleeping.journal.rewind();
+            self.run(session, &sleeping.request, sleeping.journal);
+        }
+    }
+
+    /// Resumes waiting statements, earliest first, until none can go on unless the lab wakes it.
     fn resume_sleepers(&mut self) {
         loop {
             let sleepers = self.state.sleepers.clone();
-            let ready: Vec<SessionId> =
-                sleepers.iter().copied().filter(|sleeper| self.state.can_wake(*sleeper)).collect();
-            if let Some(&next) = ready.first() {
-                self.mark_races(&ready);
-                if let Some(mut sleeping) = self.wake(next) {
-                    sleeping.journal.rewind();
-                    self.run(next, &sleeping.request, sleeping.journal);
-                }
+            let goes_on =
+                |sleeper: &SessionId| self.state.can_wake(*sleeper) && !self.is_held(*sleeper);
+            if let Some(next) = sleepers.iter().copied().find(goes_on) {
+                self.resume(next);
             } else if let Some(moved) =
                 sleepers.into_iter().find(|sleeper| self.state.sleep_on_next_holder(*sleeper))
             {
@@ -295,7 +308,7 @@ impl Engine for Mvcc {
         }
         self.end_sessions();
         self.schema = Arc::new(Schema::new(self.measured_catalog(), locale, setup.log_writes));
-        let loaded = Loaded { tables: self.schema.describe(), answers, log_gap: None };
+        let loaded = Loaded { tables: self.schema.describe(), answers, ..Loaded::default() };
         self.pristine = Some(Arc::new((setup.clone(), self.state.clone(), loaded.clone())));
         Ok(Ok(loaded))
     }
@@ -317,34 +330,54 @@ impl Engine for Mvcc {
 
     fn settle(&mut self) -> Result<Vec<Event>> {
         self.resume_sleepers();
-        let done = self.finished.drain(..).map(|(session, reply)| Event::Done(session, reply));
-        Ok(done
-            .chain(
-                self.state
-                    .sleepers
-                    .iter()
-                    .map(|&session| Event::Waiting(session, self.state.describe_wait(session))),
-            )
-            .collect())
+        let mut events: Vec<Event> =
+            self.finished.drain(..).map(|(session, reply)| Event::Done(session, reply)).collect();
+        events.extend(self.state.sleepers.iter().map(|&session| {
+            if self.is_held(session)
+                && (self.state.can_wake(session) || self.state.can_overtake(session))
+            {
+                Event::Released(session)
+            } else {
+                Event::Waiting(session, self.state.describe_wait(session))
+            }
+        }));
+        Ok(events)
     }
 
     fn outwait(&mut self) -> Result<Vec<Event>> {
-        let timed_out = self.state.sleepers.iter().find_map(|&session| {
-            match self.state.sessions[session].timeouts {
-                timeouts if timeouts.lock => Some((session, SqlState::LOCK_NOT_AVAILABLE, "lock")),
-                timeouts => {
-                    timeouts.statement.then_some((session, SqlState::CANCELED, "statement"))
-                }
-            }
-        });
-        if let Some((session, code, kind)) = timed_out {
-            self.cancel(
-                session,
-                SqlError::new(code, format!("canceling statement due to {kind} timeout")),
-                None,
-            );
+        let has_timeout = |session: &SessionId| self.state.timeout_error(*session).is_some();
+        match self.state.sleepers.iter().copied().find(has_timeout) {
+            Some(session) => self.time_out(session),
+            None => self.settle(),
+        }
+    }
+
+    fn time_out(&mut self, session: SessionId) -> Result<Vec<Event>> {
+        if let Some(error) = self.state.timeout_error(session) {
+            self.cancel(session, error, None);
         }
         self.settle()
+    }
+
+    fn wake(&mut self, session: SessionId) -> Result<Vec<Event>> {
+        self.resume(session);
+        self.settle()
+    }
+
+    fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {
+        if !matches!(request.command, Command::Data | Command::LockTable) {
+            return Ok(Ok(None));
+        }
+        Ok(self.schema.prepare(&request.sql, None).map(|prepared| {
+            Some(
+                prepared
+                    .columns
+                    .iter()
+                    .flat_map(|columns| columns.iter())
+                    .map(|column| column.name.clone())
+                    .collect(),
+            )
+        }))
     }
 
     fn dump(&mut self) -> Result<Vec<Vec<TextRow>>> {

@@ -9,7 +9,7 @@ use super::settings::Timeouts;
 use super::state::State;
 use super::transaction::{Characteristics, Savepoint, Transaction};
 use super::waiting::Sleeping;
-use crate::engine::{Answer, Column, Failure, Fallout, Request, SessionId};
+use crate::engine::{Answer, Column, Failure, Fallout, Request, SessionId, Status};
 use crate::sql::command::{Command, Isolation};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
@@ -35,6 +35,8 @@ pub enum Block {
     /// Each statement is its own transaction.
     None,
     Open,
+    /// A statement outside any block has run, and has yet to commit.
+    Uncommitted,
     /// An error has undone the transaction, or its innermost savepoint. Only a rollback is accepted.
     Failed,
 }
@@ -88,7 +90,7 @@ impl State {
                 )
                 .into());
             }
-            (Command::RollbackTo(_), _) | (_, Block::None | Block::Open) => {}
+            (Command::RollbackTo(_), _) | (_, Block::None | Block::Open | Block::Uncommitted) => {}
             (_, Block::Failed) => {
                 let message = "current transaction is aborted, commands ignored until end of transaction block";
                 return Err(SqlError::new(SqlState::FAILED_TRANSACTION, message).into());
@@ -98,7 +100,7 @@ impl State {
             self.begin(session);
         }
         let answer = match &request.command {
-            Command::Data(_) | Command::LockTable => {
+            Command::Data | Command::LockTable => {
                 exec::statement(self, schema, session, request, journal)?
             }
             Command::SetConstraints { names, deferred } => {
@@ -109,7 +111,10 @@ impl State {
             }
             other => self.control(session, other)?,
         };
-        if self.sessions[session].block == Block::None {
+        if self.sessions[session].block == Block::None && request.holds.commit {
+            self.sessions[session].block = Block::Uncommitted;
+            self.drop_statement_snapshot(session);
+        } else if self.sessions[session].block == Block::None {
             Executor::checks_only(self, schema, session, journal, |executor| {
                 executor.prepare_commit()
             })?;
@@ -164,6 +169,7 @@ impl State {
                     self.undo_from(session, first);
                 }
             }
+            Command::Control => return Err(SqlError::unsupported("this statement of MySQL's")),
             _ => {
                 return Err(SqlError::unsupported(
                     "changing the schema in a step: move this into the setup",
@@ -171,6 +177,23 @@ impl State {
             }
         }
         Ok(Answer::default())
+    }
+
+    /// At read committed, no snapshot outlives its statement.
+    fn drop_statement_snapshot(&mut self, session: SessionId) {
+        let txn = self.sessions[session].txn.as_mut();
+        txn.filter(|txn| !txn.is.isolation.keeps_one_snapshot())
+            .into_iter()
+            .for_each(|txn| txn.snapshot = None);
+    }
+
+    pub fn status(&self, session: SessionId) -> Status {
+        match self.sessions[session].block {
+            Block::None => Status::Idle,
+            Block::Open => Status::InTransaction,
+            Block::Uncommitted => Status::Uncommitted,
+            Block::Failed => Status::Poisoned,
+        }
     }
 
     fn leave_block(&mut self, session: SessionId) {

@@ -1,8 +1,10 @@
 //! SET and SHOW. A setting that would change a result is either honoured or refused.
 
+use std::time::Duration;
+
 use super::session::Session;
 use super::transaction::Characteristics;
-use crate::sql::command::Modes;
+use crate::sql::command::{self, Modes};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
 /// Settings that drivers send on connecting, and that change nothing here whatever their value.
@@ -27,12 +29,19 @@ const FIXED: [(&str, &[&str]); 6] = [
     ("intervalstyle", &["postgres"]),
 ];
 
-/// Which timeouts are set. Time stands still between steps, so how long they are means nothing:
-/// one fires when the script cannot go on otherwise.
+/// Time stands still between steps, so a timeout fires when the lab says so. Their lengths only
+/// decide which of the two comes first.
 #[derive(Clone, Copy, Default, Hash)]
 pub struct Timeouts {
-    pub lock: bool,
-    pub statement: bool,
+    pub lock: Option<Duration>,
+    pub statement: Option<Duration>,
+}
+
+impl Timeouts {
+    /// The error that ends a wait, if the wait can end so.
+    pub fn error(self, is_for_lock: bool) -> Option<SqlError> {
+        SqlError::timeout(self.lock.filter(|_| is_for_lock), self.statement)
+    }
 }
 
 impl Characteristics {
@@ -51,14 +60,14 @@ impl Characteristics {
 impl Session {
     pub fn set(&mut self, name: &str, value: &str, local: bool) -> SqlResult<()> {
         let value = value.to_ascii_lowercase().replace(' ', "");
-        let is_on = value.contains(|c: char| ('1'..='9').contains(&c));
+        let length = command::timeout(&value);
         let scopes = [Some(&mut self.timeouts), (!local).then_some(&mut self.lasting_timeouts)];
         match name {
             "lock_timeout" => {
-                scopes.into_iter().flatten().for_each(|timeouts| timeouts.lock = is_on)
+                scopes.into_iter().flatten().for_each(|timeouts| timeouts.lock = length)
             }
             "statement_timeout" => {
-                scopes.into_iter().flatten().for_each(|timeouts| timeouts.statement = is_on)
+                scopes.into_iter().flatten().for_each(|timeouts| timeouts.statement = length)
             }
             // A name with a dot is the application's own, and nothing here can read it.
             _ if WITHOUT_EFFECT.contains(&name) || name.contains('.') => {}

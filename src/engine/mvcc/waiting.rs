@@ -2,8 +2,10 @@
 
 use super::journal::Journal;
 use super::lock::Holder;
+use super::lock::queue::Tag;
 use super::state::State;
 use crate::engine::{Request, Resource, SessionId, Wait};
+use crate::sql::SqlError;
 
 /// What a statement is waiting for.
 #[derive(Clone, Debug, Hash)]
@@ -42,6 +44,18 @@ impl State {
         }
     }
 
+    /// Whether it could be the next to go on, though others came first. Waiters queue for one
+    /// version of a row. Once a commit has replaced that, they race for the next.
+    pub fn can_overtake(&self, session: SessionId) -> bool {
+        matches!(self.locks.queues.awaited_by(session), Some(Tag::Turn(table, version))
+            if self.heap(table).get(version).is_none_or(|old| old.ended.is_some_and(|end| end.stamp.commit.is_some())))
+    }
+
+    pub fn timeout_error(&self, session: SessionId) -> Option<SqlError> {
+        let is_for_lock = matches!(self.until(session)?, Until::Released(_) | Until::Granted);
+        self.sessions[session].timeouts.error(is_for_lock)
+    }
+
     /// With `in_line`, those who merely stand ahead in a queue count too.
     fn blockers(&self, session: SessionId, in_line: bool) -> Vec<SessionId> {
         let queues = &self.locks.queues;
@@ -75,6 +89,7 @@ impl State {
             blockers,
             on: blocked.on.clone(),
             foreign_key: blocked.foreign_key.clone(),
+            may_time_out: self.timeout_error(session).is_some(),
         })
     }
 

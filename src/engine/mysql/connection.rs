@@ -1,24 +1,28 @@
 //! One connection to MySQL or MariaDB: results as text, errors and the write log.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use itertools::Itertools;
 use sqlx::mysql::{
-    MySqlColumn, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow,
+    MySql, MySqlColumn, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow,
 };
 use sqlx::{
-    AssertSqlSafe, Column as _, ConnectOptions, Either, Executor, Row, SqlSafeStr, Statement,
+    AssertSqlSafe, Column as _, ConnectOptions, Either, Executor, Row, SqlSafeStr, Statement, Type,
     TypeInfo,
 };
 
-use crate::engine::server::{self, ConnectionId, explain};
+use super::transaction::Tracker;
+use crate::engine::literal::{BYTES, show_mysql_bytes};
+use crate::engine::server::{self, ConnectionId, Timeout, explain};
 use crate::engine::{
-    Answer, Cell, Column, Draw, Failure, Fallout, Reply, Request, RowChange, TextRow,
+    Answer, Cell, Column, Draw, Failure, Fallout, Insight, Reply, Request, Resource, RowChange,
+    Status, TextRow, Uncertainty,
 };
 use crate::error::{Error, Result};
 use crate::sql::command::Command;
-use crate::sql::{Cause, SqlError, SqlState};
+use crate::sql::{Cause, SqlError, SqlResult, SqlState, token};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -27,6 +31,9 @@ pub struct Connection {
     id: ConnectionId,
     /// The first AUTO_INCREMENT value that the last statement used, or zero.
     inserted_id: u64,
+    pub(super) transaction: Tracker,
+    /// By the name of the setting.
+    timeouts: BTreeMap<&'static str, Timeout>,
 }
 
 impl Connection {
@@ -41,7 +48,13 @@ impl Connection {
         let link = link
             .map_err(|_| unreachable(format!("no answer in {} s", CONNECT_PATIENCE.as_secs())))?
             .map_err(|error| unreachable(explain(&error)))?;
-        let mut connection = Self { link, id: 0, inserted_id: 0 };
+        let mut connection = Self {
+            link,
+            id: 0,
+            inserted_id: 0,
+            transaction: Tracker::default(),
+            timeouts: BTreeMap::new(),
+        };
         connection.id =
             connection.value("SELECT connection_id()").await?.parse().map_err(Error::new)?;
         Ok(connection)
@@ -95,13 +108,101 @@ impl Connection {
 
     async fn take_log(&mut self) -> Result<Vec<RowChange>> {
         let log = self.value("SELECT cast(@isolab_log AS char); SET @isolab_log = NULL").await?;
-        let cell = |hex: &str| hex::decode(hex).ok().map(|bytes| text_or_hex(&bytes));
+        let cell = |logged: &str| match logged.strip_prefix(':') {
+            Some(digits) => hex::decode(digits).ok().map(|bytes| show_mysql_bytes(&bytes)),
+            None => {
+                hex::decode(logged).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            }
+        };
         let row = |cells: &str| (cells != "-").then(|| cells.split(',').map(cell).collect());
         let change = |entry: &str| {
             let (table, old, new) = entry.split('/').collect_tuple()?;
             Some(RowChange { table: table.parse().ok()?, old: row(old), new: row(new) })
         };
         Ok(log.split(';').filter_map(change).collect())
+    }
+
+    /// Learns what a setting that has just been changed means for transactions and waits.
+    pub async fn note_setting(&mut self, name: &str) -> Result<()> {
+        let lock_wait = SqlError {
+            cause: Cause::LockRefused,
+            native_code: Some(1205),
+            ..SqlError::new(
+                SqlState::GENERAL,
+                "Lock wait timeout exceeded; try restarting transaction",
+            )
+        };
+        let (name, covers, stand_in): (_, fn(&Resource) -> bool, _) =
+            match name.rsplit(['@', '.']).next() {
+                Some("autocommit") => {
+                    self.transaction.autocommit =
+                        self.value("SELECT @@autocommit + 0").await? == "1";
+                    return Ok(());
+                }
+                Some("innodb_lock_wait_timeout") => {
+                    let undoes_all =
+                        self.value("SELECT @@innodb_rollback_on_timeout + 0").await? == "1";
+                    (
+                        "innodb_lock_wait_timeout",
+                        |on| matches!(on, Resource::Row(_)),
+                        Some(lock_wait).filter(|_| !undoes_all),
+                    )
+                }
+                Some("lock_wait_timeout") => {
+                    ("lock_wait_timeout", |on| matches!(on, Resource::Table(_)), Some(lock_wait))
+                }
+                Some("max_statement_time") => ("max_statement_time", |_| true, None),
+                Some("max_execution_time") => ("max_execution_time", |_| true, None),
+                _ => return Ok(()),
+            };
+        match self.value(&format!("SELECT @@session.{name} NOT IN (0, @@global.{name})")).await?
+            == "1"
+        {
+            true => self.timeouts.insert(name, Timeout { covers, stand_in }),
+            false => self.timeouts.remove(name),
+        };
+        Ok(())
+    }
+
+    async fn prepare(&mut self, sql: &str) -> Result<SqlResult<Vec<Column>>> {
+        match self.link.prepare(AssertSqlSafe(sql).into_sql_str()).await {
+            Ok(statement) => Ok(Ok(statement.columns().iter().map(column).collect())),
+            Err(error) => failure(&error).map(|failure| Err(failure.error)),
+        }
+    }
+
+    async fn run(&mut self, request: &Request) -> Result<Reply> {
+        let facts = &request.facts;
+        self.before_statement(request).await?;
+        if let Some(draw) = request.pinned.first() {
+            self.rows(&format!("SET insert_id = {}", draw.value)).await?;
+        }
+        let mut reply = Reply::from(self.attempt(&request.sql).await?);
+        let inserted_id = std::mem::take(&mut self.inserted_id);
+        let writes = if facts.may_write() { self.take_log().await? } else { Vec::new() };
+        self.after_statement(request, &mut reply).await?;
+        match (&request.command, &mut reply.outcome) {
+            (Command::Data, Ok(answer)) => {
+                // The driver learns a result's columns only from its rows.
+                if answer.columns.is_none() && facts.returns_rows {
+                    let columns = self.prepare(&request.sql).await?.ok();
+                    answer.columns = columns.filter(|columns| !columns.is_empty()).map(Into::into);
+                }
+                reply.writes = writes;
+                reply.draws.extend(
+                    (inserted_id > 0 && facts.writes)
+                        .then_some(Draw { counter: 0, value: inserted_id as i64 }),
+                );
+            }
+            (command, Ok(answer)) => {
+                answer.count = None;
+                if let Command::Set { name, .. } = command {
+                    self.note_setting(name).await?;
+                }
+            }
+            (_, Err(_)) => {}
+        }
+        Ok(reply)
     }
 }
 
@@ -110,61 +211,81 @@ impl server::Connection for Connection {
         self.id
     }
 
+    fn timeouts(&self) -> Vec<Timeout> {
+        self.timeouts.values().cloned().collect()
+    }
+
+    async fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {
+        let columns = self.prepare(&request.sql).await?;
+        // A server does not always know a result's columns before it runs the statement.
+        let is_told = |columns: &Vec<Column>| !columns.is_empty() || !request.facts.returns_rows;
+        Ok(columns.map(|columns| {
+            is_told(&columns).then(|| columns.into_iter().map(|column| column.name).collect())
+        }))
+    }
+
     async fn send(&mut self, request: &Request) -> Result<Reply> {
         self.attempt(&request.sql).await.map(Reply::from)
     }
 
     async fn execute(&mut self, request: &Request) -> Result<Reply> {
-        if let Some(draw) = request.pinned.first() {
-            self.rows(&format!("SET insert_id = {}", draw.value)).await?;
+        let Tracker { is_open, autocommit, has_table_locks, .. } = self.transaction;
+        if !request.holds.commit || is_open || !autocommit || has_table_locks {
+            return self.run(request).await;
         }
-        let mut reply = Reply::from(self.attempt(&request.sql).await?);
-        let Command::Data(traits) = request.command else {
-            reply.outcome.iter_mut().for_each(|answer| answer.count = None);
+        // Each statement of a procedure commits on its own. Inside a BEGIN it would not.
+        let tokens = token::lex(&request.sql).unwrap_or_default().tokens;
+        if ["call", "execute", "begin"].iter().any(|verb| token::starts_with(&tokens, &[verb])) {
+            let mut reply = self.run(request).await?;
+            reply.insights.push(Insight::Uncertain(Uncertainty::HiddenCommits));
             return Ok(reply);
-        };
-        let inserted_id = std::mem::take(&mut self.inserted_id);
-        let sql = request.sql.to_ascii_lowercase();
-        let is_query =
-            !traits.writes && ["select", "with", "("].iter().any(|start| sql.starts_with(start));
-        let writes = if is_query { Vec::new() } else { self.take_log().await? };
-        if let Ok(answer) = &mut reply.outcome {
-            // The driver learns a result's columns only from its rows.
-            if answer.columns.is_none() && (is_query || sql.contains("returning")) {
-                let prepared = self.link.prepare(AssertSqlSafe(&*request.sql).into_sql_str()).await;
-                answer.columns =
-                    prepared.ok().map(|statement| statement.columns().iter().map(column).collect());
+        }
+        self.rows("BEGIN").await?;
+        self.transaction.is_open = true;
+        let mut reply = self.run(request).await?;
+        match &mut reply.outcome {
+            Ok(_) if self.transaction.is_open => reply.status = Status::Uncommitted,
+            Ok(_) => {}
+            Err(failure) => {
+                self.rows("ROLLBACK").await?;
+                (self.transaction.is_open, reply.status, failure.fallout) =
+                    (false, Status::Idle, Fallout::RolledBack);
             }
-            reply.writes = writes;
-            reply.draws.extend(
-                (inserted_id > 0 && traits.writes)
-                    .then_some(Draw { counter: 0, value: inserted_id as i64 }),
-            );
         }
         Ok(reply)
     }
 }
 
+/// Text with a binary collation has the same type names as bytes have.
+fn holds_bytes(column: &MySqlColumn) -> bool {
+    let name = column.type_info().name();
+    (name.ends_with("BINARY") || name.ends_with("BLOB") || ["GEOMETRY", "VECTOR"].contains(&name))
+        && !<str as Type<MySql>>::compatible(column.type_info())
+}
+
 fn column(column: &MySqlColumn) -> Column {
     let type_name = match column.type_info().name() {
-        name if name.contains("INT") || name == "BOOLEAN" => "bigint",
-        "DECIMAL" => "numeric",
-        "FLOAT" | "DOUBLE" => "double precision",
+        _ if holds_bytes(column) => BYTES,
+        "DECIMAL" | "BIGINT UNSIGNED" | "BIT" => "numeric",
+        name if name.contains("INT") || ["BOOLEAN", "YEAR"].contains(&name) => "bigint",
+        "FLOAT" => "real",
+        "DOUBLE" => "double precision",
         "DATE" => "date",
         "DATETIME" | "TIMESTAMP" => "timestamp",
+        "JSON" => "json",
         _ => "text",
     };
     Column { name: column.name().to_owned(), type_name: type_name.to_owned() }
 }
 
-/// Bytes that are no text are shown in hexadecimal, as the write log shows them.
+/// As the write log shows it.
 fn cell(row: &MySqlRow, at: usize) -> Cell {
-    let bytes = row.try_get_unchecked::<Option<&[u8]>, _>(at).ok()??;
-    Some(text_or_hex(bytes))
-}
-
-fn text_or_hex(bytes: &[u8]) -> String {
-    std::str::from_utf8(bytes).map_or_else(|_| format!("0x{}", hex::encode(bytes)), str::to_owned)
+    let (bytes, column) = (row.try_get_unchecked::<Option<&[u8]>, _>(at).ok()??, row.column(at));
+    Some(match column.type_info().name() {
+        "BIT" => bytes.iter().fold(0_u64, |bits, byte| bits << 8 | u64::from(*byte)).to_string(),
+        _ if holds_bytes(column) => show_mysql_bytes(bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    })
 }
 
 fn failure(error: &sqlx::Error) -> Result<Failure> {

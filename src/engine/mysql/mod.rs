@@ -1,25 +1,30 @@
 //! The adapter for MySQL and MariaDB.
 
+mod account;
 mod connection;
 mod probe;
 mod throwaway;
+mod transaction;
+mod vet;
 
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use sqlx::mysql::MySqlConnectOptions;
 
+use super::literal::mysql_bytes;
 use super::server::process::interruptible;
 use super::server::scratch::{Fate, Leftover, ScratchName};
-use super::server::{Connection as _, ConnectionId, Server};
-use super::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
+use super::server::{Connection as _, ConnectionId, Server, confinement};
+use super::staging::{self, ColumnFacts, Contents, StagedColumn, StagedTable, Staging};
 use super::{
     Dialect, EngineChoice, Identity, Loaded, Profile, Reply, Request, RowChange, SessionSpec,
-    Setup, TextRow, Wait,
+    Setup, SetupFailure, TextRow, Wait,
 };
 use crate::error::{Error, Result};
 use crate::sql::command::Isolation;
-use crate::sql::{SqlError, SqlResult, SqlState};
+use crate::sql::{SqlError, SqlState};
+use account::Account;
 use connection::Connection;
 use probe::Probe;
 use throwaway::Throwaway;
@@ -30,12 +35,19 @@ const BLIND_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Mysql {
     options: MySqlConnectOptions,
     database: String,
+    is_confined: bool,
+    account: Option<Account>,
+    /// Whether the scenario that is loaded runs as the account.
+    uses_account: bool,
     /// Watches the sessions, does the lab's own work, and holds the scratch database's lease.
     monitor: Connection,
     probe: Probe,
     last_start: Instant,
     /// The `SET` that each session gets.
     settings: String,
+    /// Their names, in lower case.
+    setting_names: Vec<String>,
+    log_alters_idle_writes: bool,
     tables: Vec<StagedTable>,
     throwaway: Option<Throwaway>,
 }
@@ -82,22 +94,37 @@ impl Server for Mysql {
                 choice.profile.title, refusal.error
             )));
         }
-        let (probe, database) =
-            (Probe::choose(&mut monitor).await?, ScratchName::random().to_string());
+        monitor.rows("SET autocommit = 1").await?;
+        // Without whole rows in the binary log, MySQL reads only the columns that an UPDATE needs.
+        // A trigger makes it read them all, and then it skips a row that would stay the same.
+        let logs_whole_rows = "SELECT @@log_bin AND @@sql_log_bin AND @@binlog_row_image = 'FULL'";
+        let log_alters_idle_writes =
+            monitor.value(logs_whole_rows).await? != "1" && choice.profile.name == "mysql";
+        let (probe, database) = (Probe::choose(&mut monitor).await?, ScratchName::random());
         monitor.rows(&format!("DO get_lock('{database}', 0)")).await?;
         if let Err(refusal) = monitor.attempt(&format!("CREATE DATABASE {database}")).await? {
             return Err(Error::new(format!("cannot create a scratch database: {}", refusal.error))
                 .help("the user needs: GRANT ALL ON `isolab\\_scratch\\_%`.* TO ..."));
         }
+        let account = if choice.is_confined() {
+            Account::create(&mut monitor, &database, &options).await?
+        } else {
+            None
+        };
         let identity = choice.identity(version.split('-').next().unwrap_or_default().to_owned());
         Ok((
             Self {
                 options,
-                database,
+                database: database.to_string(),
+                is_confined: choice.is_confined(),
+                account,
+                uses_account: false,
                 monitor,
                 probe,
                 last_start: Instant::now(),
                 settings,
+                setting_names: choice.settings.into_iter().map(|(name, _)| name).collect(),
+                log_alters_idle_writes,
                 tables: Vec::new(),
                 throwaway,
             },
@@ -119,6 +146,9 @@ impl Server for Mysql {
             for id in admin.rows(&ours).await?.into_iter().flatten().flatten() {
                 admin.attempt(&format!("KILL {id}")).await?.ok();
             }
+            if let Some(account) = &self.account {
+                account.remove(&mut admin).await?;
+            }
             admin.rows(&format!("DROP DATABASE IF EXISTS {}", self.database)).await
         };
         removed.await.map(drop).map_err(|error| {
@@ -134,14 +164,47 @@ impl Server for Mysql {
             let Some(name) = ScratchName::recognise(name) else { continue };
             let sql = format!("DROP DATABASE IF EXISTS {name}");
             let remove = async {
+                Account::remove_orphan(&mut admin, &name).await?;
                 Ok(admin.attempt(&sql).await?.err().map(|refusal| refusal.error.to_string()))
             };
-            found.push(Leftover {
-                name,
-                fate: Fate::decide(is_in_use != "0", may_remove, remove).await?,
-            });
+            let fate = Fate::decide(is_in_use != "0", may_remove, remove).await?;
+            found.push(Leftover { name, fate });
         }
         Ok(found)
+    }
+
+    async fn vet(&mut self, setup: &Setup) -> Result<Option<SetupFailure>> {
+        let all = || setup.statements.iter().chain(setup.later.iter());
+        if self.is_confined {
+            self.uses_account = self.account.as_ref().is_some_and(|account| {
+                account.may_define_functions
+                    || !all().any(|request| vet::defines_function_or_trigger(&request.sql))
+            });
+            let databases = self
+                .monitor
+                .rows("SELECT lower(schema_name) FROM information_schema.schemata")
+                .await?;
+            let neighbours: Vec<String> = databases.into_iter().flatten().flatten().collect();
+            let is_sealed =
+                self.uses_account && self.account.as_ref().is_some_and(|account| account.is_sealed);
+            let bounds = vet::Bounds { neighbours: &neighbours, is_sealed };
+            if let Some(refusal) =
+                confinement::vet(setup, |request, _| bounds.trespass(&request.sql))
+            {
+                return Ok(Some(refusal));
+            }
+        }
+        let leaves = SqlError::new(
+            SqlState::UNSUPPORTED,
+            "a scenario runs in a scratch database, and may not USE another",
+        );
+        Ok(all()
+            .position(|request| vet::changes_database(&request.sql))
+            .map(|at| SetupFailure(at, leaves)))
+    }
+
+    fn has_role(&self) -> bool {
+        self.uses_account
     }
 
     async fn wipe(&mut self, _: &Setup) -> Result<()> {
@@ -169,20 +232,29 @@ impl Server for Mysql {
             tables: self.tables.iter().map(|table| table.info.clone()).collect(),
             answers: Vec::new(),
             log_gap,
+            log_alters_idle_writes: self.log_alters_idle_writes,
         })
     }
 
     async fn open(&mut self, session: &SessionSpec<'_>) -> Result<Connection> {
-        let mut connection =
-            Connection::open(&self.options.clone().database(&self.database)).await?;
-
+        let options = self
+            .account
+            .as_ref()
+            .filter(|_| self.uses_account)
+            .map_or(&self.options, |account| &account.options);
+        let mut connection = Connection::open(&options.clone().database(&self.database)).await?;
+        // The lab's own sessions, which have no name, commit each statement whatever the settings say.
+        let own = if session.name.is_empty() { "; SET autocommit = 1" } else { "" };
+        let level = session.isolation.sql();
         connection
             .rows(&format!(
-                "SET SESSION TRANSACTION ISOLATION LEVEL {}{}",
-                session.isolation.sql(),
+                "SET autocommit = 1; SET SESSION TRANSACTION ISOLATION LEVEL {level}{}{own}",
                 self.settings
             ))
             .await?;
+        for name in &self.setting_names {
+            connection.note_setting(name).await?;
+        }
         Ok(connection)
     }
 
@@ -196,6 +268,10 @@ impl Server for Mysql {
 
     async fn kill(&mut self, id: ConnectionId) -> Result<()> {
         self.monitor.attempt(&format!("KILL {id}")).await.map(drop)
+    }
+
+    async fn cancel(&mut self, id: ConnectionId) -> Result<()> {
+        self.monitor.rows(&format!("KILL QUERY {id}")).await.map(drop)
     }
 
     async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait>>> {
@@ -216,21 +292,9 @@ impl Server for Mysql {
         Duration::ZERO
     }
 
-    async fn admit(&mut self, request: &Request, _: bool) -> Result<SqlResult<()>> {
+    async fn get_ready_for(&mut self, _: &Request, _: bool) -> Result<()> {
         self.last_start = Instant::now();
-        let leaves = request
-            .sql
-            .split_whitespace()
-            .next()
-            .is_some_and(|verb| verb.eq_ignore_ascii_case("use"));
-        Ok(if leaves {
-            Err(SqlError::new(
-                SqlState::UNSUPPORTED,
-                "a scenario runs in a scratch database, and may not USE another",
-            ))
-        } else {
-            Ok(())
-        })
+        Ok(())
     }
 
     async fn dump(&mut self) -> Result<Vec<Vec<TextRow>>> {
@@ -288,11 +352,13 @@ impl Mysql {
         {
             let cells = |image: &str, is_absent: bool| {
                 let cell = |column: &StagedColumn| {
-                    let text = format!("concat({image}.{})", column.sql_name);
-                    format!(
-                        "ifnull(hex({}), 'N')",
-                        if column.binary { text } else { format!("convert({text} USING utf8mb4)") }
-                    )
+                    let value = format!("{image}.{}", column.sql_name);
+                    let shown = match column.contents {
+                        Contents::Text => format!("hex(convert(concat({value}) USING utf8mb4))"),
+                        Contents::Bytes => format!("concat(':', hex({value}))"),
+                        Contents::Bits => format!("hex(concat({value} + 0))"),
+                    };
+                    format!("ifnull({shown}, 'N')")
                 };
                 if is_absent {
                     "'-'".to_owned()
@@ -323,15 +389,19 @@ impl Mysql {
 
 impl Staging for Mysql {
     fn literal(&self, column: &StagedColumn, text: &str) -> String {
-        let is_hex = column.binary
-            && text.strip_prefix("0x").is_some_and(|digits| {
-                hex::decode(digits).is_ok_and(|bytes| std::str::from_utf8(&bytes).is_err())
-            });
-        if is_hex { text.to_owned() } else { Dialect::Mysql.quote(text) }
+        match column.contents {
+            Contents::Text => Dialect::Mysql.quote(text),
+            Contents::Bytes => mysql_bytes(text),
+            Contents::Bits => text.to_owned(),
+        }
     }
 
     fn prints_as(&self, column: &StagedColumn, text: &str) -> String {
-        format!("cast(concat({}) AS binary) = {}", column.sql_name, self.literal(column, text))
+        let (name, literal) = (&column.sql_name, self.literal(column, text));
+        match column.contents {
+            Contents::Bits => format!("{name} = {literal}"),
+            _ => format!("cast(concat({name}) AS binary) = {literal}"),
+        }
     }
 
     fn delete_one(&self, table: &StagedTable, condition: &str) -> String {

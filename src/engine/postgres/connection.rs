@@ -2,25 +2,33 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use itertools::Itertools;
 use tokio_postgres::error::{DbError, ErrorPosition, Severity};
 use tokio_postgres::types::Kind;
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage};
 
 use super::address::{Address, CONNECT_PATIENCE};
-use crate::engine::server::{self, ConnectionId, Notices, explain};
+use crate::engine::server::scratch::ScratchName;
+use crate::engine::server::{self, ConnectionId, Notices, Timeout, explain};
 use crate::engine::{
-    Answer, Column, Failure, Fallout, Insight, Reply, Request, Resource, RowChange, TextRow, Wait,
+    Answer, Column, Failure, Fallout, Insight, Reply, Request, Resource, RowChange, Status,
+    TextRow, Uncertainty, Wait,
 };
 use crate::error::{Error, Result};
-use crate::sql::command::Command;
-use crate::sql::token::quote_name;
+use crate::sql::command::{self, Command};
+use crate::sql::facts::Uses;
+use crate::sql::token::{self, quote_name};
 use crate::sql::value::cast::split_fields;
-use crate::sql::{Cause, SqlError, SqlState};
+use crate::sql::{Cause, SqlError, SqlResult, SqlState};
 
 /// The private SQLSTATE of `sql/postgres/write_log.sql`.
 const WRITE_LOG: &str = "IL001";
+
+/// Added to a timeout of the script's, so that it fires only when the lab says so.
+const REPRIEVE: Duration = Duration::from_secs(60);
 
 pub struct Connection {
     client: Client,
@@ -29,8 +37,24 @@ pub struct Connection {
     pub on_replica: bool,
     /// False once it holds something that recycling would not clear.
     pub reusable: bool,
+    pub status: Status,
+    /// The lock and the statement timeout, once the script has touched either.
+    timeouts: Option<[Option<Duration>; 2]>,
+    defers_timeouts: bool,
     notices: Notices,
     writes: Rc<RefCell<Vec<RowChange>>>,
+}
+
+pub fn is_timeout(setting: &str) -> bool {
+    ["lock_timeout", "statement_timeout"].contains(&setting)
+}
+
+pub fn refusal(error: &DbError) -> SqlError {
+    let mut refusal = SqlError::new(SqlState::parse(error.code().code()), error.message());
+    if let Some(ErrorPosition::Original(position)) = error.position() {
+        refusal.position = (*position as usize).checked_sub(1);
+    }
+    refusal
 }
 
 fn lost(error: &tokio_postgres::Error) -> Error {
@@ -60,6 +84,9 @@ impl Connection {
             name: String::new(),
             on_replica: false,
             reusable: true,
+            status: Status::Idle,
+            timeouts: None,
+            defers_timeouts: false,
             notices: Notices::default(),
             writes: Rc::default(),
         };
@@ -136,7 +163,14 @@ impl Connection {
     async fn typed_columns(&self, sql: &str) -> Result<Vec<Column>> {
         let statement = self.client.prepare(sql).await.map_err(|error| lost(&error))?;
         let name = |ty: &tokio_postgres::types::Type| {
-            if ty.schema() == "pg_catalog" { ty.name().to_owned() } else { quote_name(ty.name()) }
+            match ty.schema() {
+                "pg_catalog" => ty.name().to_owned(),
+                // A scratch schema's name differs from run to run, and is always on the search path.
+                schema if schema == "public" || ScratchName::recognise(schema).is_some() => {
+                    quote_name(ty.name())
+                }
+                schema => format!("{}.{}", quote_name(schema), quote_name(ty.name())),
+            }
         };
         let column = |column: &tokio_postgres::Column| {
             let type_name = match column.type_().kind() {
@@ -148,6 +182,89 @@ impl Connection {
             Column { name: column.name().into(), type_name }
         };
         Ok(statement.columns().iter().map(column).collect())
+    }
+
+    pub async fn begin_session(&mut self, defers_timeouts: bool, has_timeout: bool) -> Result<()> {
+        (self.defers_timeouts, self.timeouts) = (defers_timeouts, has_timeout.then_some([None; 2]));
+        if has_timeout { self.ask_status().await } else { Ok(()) }
+    }
+
+    /// A local setting outlives its message only inside a transaction block. Unlike any query,
+    /// SET and SHOW take no snapshot.
+    async fn ask_status(&mut self) -> Result<()> {
+        let (set, shown) = futures_util::join!(
+            self.attempt("SET LOCAL isolab.in_block = yes; SHOW port"),
+            self.attempt("SHOW isolab.in_block; SHOW lock_timeout; SHOW statement_timeout")
+        );
+        let shown = set?
+            .and(shown?)
+            .ok()
+            .and_then(|answer| answer.rows.into_iter().flatten().flatten().collect_tuple());
+        self.status = match shown {
+            None => Status::Poisoned,
+            Some((in_block, lock, statement)) => {
+                self.timeouts =
+                    self.timeouts.map(|_| [lock, statement].map(|value| command::timeout(&value)));
+                if in_block == "yes" { Status::InTransaction } else { Status::Idle }
+            }
+        };
+        Ok(())
+    }
+
+    async fn note_timeouts(&mut self, request: &Request) -> Result<()> {
+        let may_set_one = match &request.command {
+            Command::Set { name, value, local } if is_timeout(name) => {
+                if let Some(length) = command::timeout(value)
+                    .filter(|length| self.defers_timeouts && *length < REPRIEVE)
+                {
+                    let scope = if *local { "LOCAL" } else { "SESSION" };
+                    self.rows(&format!("SET {scope} {name} = {}", (length + REPRIEVE).as_millis()))
+                        .await?;
+                }
+                true
+            }
+            _ => request.facts.uses.contains(Uses::SET_CONFIG),
+        };
+        self.timeouts = self.timeouts.or(may_set_one.then_some([None; 2]));
+        Ok(())
+    }
+
+    async fn run(&mut self, request: &Request) -> Result<Reply> {
+        let mut reply = server::Connection::send(self, request).await?;
+        if let Ok(answer) = &mut reply.outcome {
+            if request.wants_types && answer.columns.is_some() {
+                answer.columns = Some(self.typed_columns(&request.sql).await?.into());
+            }
+            self.note_timeouts(request).await?;
+            let is_plain = !request.facts.uses.intersects(Uses::UNSEEN_CODE | Uses::SET_CONFIG);
+            if request.command != Command::Data || !is_plain {
+                self.ask_status().await?;
+            }
+        }
+        Ok(Reply { status: self.status, ..reply })
+    }
+
+    /// Runs a statement as a transaction of its own, up to the commit.
+    async fn run_uncommitted(&mut self, request: &Request) -> Result<Reply> {
+        self.rows("BEGIN").await?;
+        self.status = Status::InTransaction;
+        let mut reply = self.run(request).await?;
+        let Err(failure) = &mut reply.outcome else {
+            return Ok(Reply { status: Status::Uncommitted, ..reply });
+        };
+        self.rows("ROLLBACK").await?;
+        (self.status, reply.status, failure.fallout) =
+            (Status::Idle, Status::Idle, Fallout::RolledBack);
+        let code = failure.error.code;
+        if code == SqlState::ACTIVE_TRANSACTION || code == SqlState::BAD_TERMINATION {
+            // It is not allowed in a block, as a procedure that commits is not.
+            reply = self.run(request).await?;
+            reply.insights.extend(
+                (code == SqlState::BAD_TERMINATION)
+                    .then_some(Insight::Uncertain(Uncertainty::HiddenCommits)),
+            );
+        }
+        Ok(reply)
     }
 }
 
@@ -161,31 +278,55 @@ impl server::Connection for Connection {
         self.notices.clone()
     }
 
+    fn timeouts(&self) -> Vec<Timeout> {
+        let [lock, statement] = self.timeouts.unwrap_or_default();
+        let on_locks = Timeout {
+            covers: |on| *on != Resource::SafeSnapshot,
+            stand_in: SqlError::timeout(lock, statement),
+        };
+        let on_all = Timeout { covers: |_| true, stand_in: SqlError::timeout(None, statement) };
+        [on_locks, on_all].into_iter().filter(|timeout| timeout.stand_in.is_some()).collect()
+    }
+
+    async fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {
+        match self.client.prepare(&request.sql).await {
+            Ok(statement) => Ok(Ok(Some(
+                statement.columns().iter().map(|column| column.name().to_owned()).collect(),
+            ))),
+            Err(error) => {
+                error.as_db_error().map(|error| Err(refusal(error))).ok_or_else(|| lost(&error))
+            }
+        }
+    }
+
     async fn execute(&mut self, request: &Request) -> Result<Reply> {
+        match request.holds.commit && self.status == Status::Idle {
+            true => self.run_uncommitted(request).await,
+            false => self.run(request).await,
+        }
+    }
+
+    async fn send(&mut self, request: &Request) -> Result<Reply> {
         self.writes.take();
-        self.reusable &= !["prepare", "listen"].iter().any(|verb| {
-            request.sql.get(..verb.len()).is_some_and(|first| first.eq_ignore_ascii_case(verb))
-        });
+        // Only a statement that the lab has no tree for can be a PREPARE or a LISTEN.
+        self.reusable &= !request.facts.is_opaque()
+            || !token::lex(&request.sql).is_ok_and(|lexed| {
+                lexed.tokens.iter().any(|word| word.is("prepare") || word.is("listen"))
+            });
         match self.attempt(&request.sql).await? {
             Ok(mut answer) => {
-                if request.wants_types && answer.columns.is_some() {
-                    answer.columns = Some(self.typed_columns(&request.sql).await?.into());
-                }
-                answer.count = answer.count.filter(|_| matches!(request.command, Command::Data(_)));
+                answer.count = answer.count.filter(|_| request.command == Command::Data);
                 Ok(Reply { writes: self.writes.take(), ..Ok(answer).into() })
             }
             Err(error) => {
                 // The error is sent before the locks are freed. This round trip comes after.
-                let fallout = if self.attempt("SHOW port").await?.is_ok() {
-                    Fallout::RolledBack
-                } else {
+                self.ask_status().await?;
+                let fallout = if self.status == Status::Poisoned {
                     Fallout::Poisoned
+                } else {
+                    Fallout::RolledBack
                 };
-                let mut failure =
-                    SqlError::new(SqlState::parse(error.code().code()), error.message());
-                if let Some(ErrorPosition::Original(position)) = error.position() {
-                    failure.position = (*position as usize).checked_sub(1);
-                }
+                let failure = refusal(&error);
                 let insights = (failure.cause == Cause::Deadlock)
                     .then(|| deadlock(&error))
                     .into_iter()

@@ -3,9 +3,12 @@
 mod address;
 mod cluster;
 mod connection;
+mod pooler;
+mod role;
 mod scratch;
 mod survey;
 mod tls;
+mod vet;
 
 use std::time::Duration;
 
@@ -13,28 +16,33 @@ use itertools::Itertools;
 
 use super::server::process::interruptible;
 use super::server::scratch::Leftover;
-use super::server::{Connection as _, ConnectionId, Server};
+use super::server::{Connection as _, ConnectionId, Server, confinement};
 use super::{
     Dialect, Draw, EngineChoice, Identity, Loaded, Manner, Reply, Request, Resource, RowChange,
-    SessionSpec, Setup, TextRow, Wait,
+    SessionSpec, Setup, SetupFailure, Status, TextRow, Wait,
 };
 use crate::error::{Error, Result};
-use crate::sql::SqlResult;
-use crate::sql::command::Isolation;
+use crate::sql::command::{Command, Isolation};
 use crate::sql::value::Locale;
+use crate::sql::{SqlError, SqlResult, token};
 use address::Address;
 use cluster::Cluster;
 use connection::Connection;
 use scratch::Scratch;
 use survey::Survey;
+use vet::{Bounds, Errand};
 
 const QUICK_DEADLOCK_CHECK: Duration = Duration::from_millis(5);
 
 pub struct Postgres {
     /// The URL's own database, from which the scratch one is made and dropped.
     admin: Address,
+    /// Where the scenario's sessions connect, and as whom.
     address: Address,
     scratch: Scratch,
+    is_confined: bool,
+    /// Where the scenario runs as a temporary role: the URL's own role, in the scratch space.
+    keeper: Option<Connection>,
     /// Tells `isolab clean` that the scratch database is in use.
     lease: Connection,
     /// Watches the sessions and does the lab's own work.
@@ -46,6 +54,7 @@ pub struct Postgres {
     /// The server's own delay, where the role may not shorten it.
     fixed_deadlock_delay: Option<Duration>,
     manner: Manner,
+    times_waits: bool,
     survey: Survey,
     standby: Option<Standby>,
     cluster: Option<Cluster>,
@@ -57,6 +66,40 @@ struct Standby {
     paused: bool,
 }
 
+/// Connects to the scratch space, and gives the monitor and the keeper. If a temporary role can be
+/// had, `address` is that role's from then on.
+async fn enter(
+    admin: &Connection,
+    scratch: &Scratch,
+    address: &mut Address,
+    is_confined: bool,
+) -> Result<(Connection, Option<Connection>)> {
+    let own = Connection::open(address).await.map_err(|error| match scratch {
+        Scratch::Database(_) => error.help(
+            "a pooler may know only some databases: pass --scratch-schema to work in the URL's own",
+        ),
+        _ => error,
+    })?;
+    // A pooler can have another mode for each database and each role.
+    if let Scratch::Database(_) = scratch {
+        pooler::refuse_sharing(address, &own).await?;
+    }
+    let as_role = if is_confined { role::create(admin, scratch, address).await? } else { None };
+    let Some(as_role) = as_role else { return Ok((own, None)) };
+    let monitor = Connection::open(&as_role).await?;
+    pooler::refuse_sharing(&as_role, &monitor).await?;
+    own.rows(&format!("SET search_path = {}", scratch.schema())).await?;
+    *address = as_role;
+    Ok((monitor, Some(own)))
+}
+
+async fn fixed_deadlock_delay(connection: &Connection) -> Result<Option<Duration>> {
+    let delay =
+        connection.value("SELECT setting FROM pg_settings WHERE name = 'deadlock_timeout'").await?;
+    let is_fixed = connection.attempt("SET deadlock_timeout = 1000").await?.is_err();
+    Ok(is_fixed.then_some(Duration::from_millis(delay.parse().map_err(Error::new)?)))
+}
+
 impl Server for Postgres {
     type Connection = Connection;
 
@@ -66,26 +109,24 @@ impl Server for Postgres {
             None => Cluster::start().await.map(|(cluster, address)| (Some(cluster), address))?,
         };
         let first = interruptible(Connection::open(&admin)).await?;
+        if cluster.is_none() {
+            interruptible(pooler::refuse_sharing(&admin, &first)).await?;
+        }
         let version =
             first.value("SELECT split_part(current_setting('server_version'), ' ', 1)").await?;
-        let delay = first
-            .value("SELECT setting FROM pg_settings WHERE name = 'deadlock_timeout'")
-            .await?
-            .parse()
-            .map_err(Error::new)?;
-        let fixed_deadlock_delay = first
-            .attempt("SET deadlock_timeout = 1000")
-            .await?
-            .is_err()
-            .then_some(Duration::from_millis(delay));
         let mut address = admin.clone();
         let scratch = if cluster.is_some() {
             Scratch::Cluster
         } else {
             Scratch::create(&first, &mut address, choice.scratch_schema).await?
         };
-        let monitor = match Connection::open(&address).await {
-            Ok(monitor) => monitor,
+        let entered = async {
+            let (monitor, keeper) =
+                enter(&first, &scratch, &mut address, choice.is_confined()).await?;
+            Ok((fixed_deadlock_delay(&monitor).await?, monitor, keeper))
+        };
+        let (fixed_deadlock_delay, monitor, keeper) = match entered.await {
+            Ok(entered) => entered,
             Err(error) => return scratch.remove(&admin).await.and(Err(error)),
         };
         let (settings, manner, survey) = (choice.settings.clone(), Manner::Lab, Survey::default());
@@ -93,6 +134,8 @@ impl Server for Postgres {
             admin,
             address,
             scratch,
+            is_confined: choice.is_confined(),
+            keeper,
             lease: first,
             monitor,
             opened: Vec::new(),
@@ -100,6 +143,7 @@ impl Server for Postgres {
             settings,
             fixed_deadlock_delay,
             manner,
+            times_waits: false,
             survey,
             standby: None,
             cluster,
@@ -108,9 +152,10 @@ impl Server for Postgres {
     }
 
     async fn stop(&mut self) -> Result<()> {
-        // Sessions that are still inside a transaction would hold up dropping a schema.
-        if matches!(self.scratch, Scratch::Schema { .. })
-            && let Ok(admin) = Connection::open(&self.admin).await
+        // Sessions that are still inside a transaction would hold up dropping a schema, and their
+        // temporary tables dropping a role.
+        if matches!(self.scratch, Scratch::Schema(_))
+            && let Ok(admin) = Connection::open(&self.address).await
         {
             let pids = self.opened.iter().copied().chain([self.monitor.id()]).join(", ");
             admin.attempt(&format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid IN ({pids}) AND usename = user")).await?.ok();
@@ -122,11 +167,48 @@ impl Server for Postgres {
         Scratch::clean(&Connection::open(&Address::from_url(url)?).await?, may_remove).await
     }
 
+    async fn vet(&mut self, setup: &Setup) -> Result<Option<SetupFailure>> {
+        if !self.is_confined {
+            return Ok(None);
+        }
+        let schemas = "SELECT nspname FROM pg_namespace WHERE nspname NOT IN ('pg_catalog', 'information_schema')";
+        let neighbours: Vec<String> =
+            self.monitor.rows(schemas).await?.into_iter().flatten().flatten().collect();
+        let neighbours = matches!(self.scratch, Scratch::Schema(_)).then_some(&neighbours[..]);
+        let bounds = Bounds { neighbours, has_role: self.has_role() };
+        Ok(confinement::vet(setup, |request, in_setup| bounds.trespass(&request.sql, in_setup)))
+    }
+
+    fn has_role(&self) -> bool {
+        self.keeper.is_some()
+    }
+
+    async fn run_on_behalf(&mut self, request: &Request) -> Result<Option<SqlResult<()>>> {
+        let Some(name) =
+            self.scratch.name().filter(|_| self.is_confined && request.command == Command::Schema)
+        else {
+            return Ok(None);
+        };
+        let sql = match vet::errand(&token::lex(&request.sql).unwrap_or_default().tokens) {
+            Some(Errand::CreateRole(role)) => {
+                role::for_the_setup(&role, name, self.keeper.as_ref().and(Some(name)))
+            }
+            Some(Errand::CreateExtension) if self.has_role() => request.sql.to_string(),
+            _ => return Ok(None),
+        };
+        let done = self.keeper.as_ref().unwrap_or(&self.monitor).attempt(&sql).await?;
+        Ok(Some(
+            done.map(drop)
+                .map_err(|error| SqlError { position: None, ..connection::refusal(&error) }),
+        ))
+    }
+
     async fn wipe(&mut self, setup: &Setup) -> Result<()> {
         if self.manner != setup.manner {
             self.pool.clear();
             self.manner = setup.manner.clone();
         }
+        self.times_waits = setup.times_waits();
         self.pause_replica(false).await?;
         let settings = self
             .monitor
@@ -135,9 +217,8 @@ impl Server for Postgres {
         settings.map_err(|refusal| {
             Error::new(format!("PostgreSQL refused a setting: {}", refusal.message()))
         })?;
-        self.monitor
-            .rows(&self.scratch.fill(include_str!("../../../sql/postgres/wipe.sql")))
-            .await?;
+        let owner = self.keeper.as_ref().and(self.scratch.name());
+        self.keeper.as_ref().unwrap_or(&self.monitor).rows(&self.scratch.wiping(owner)).await?;
         if let (true, None, Some(cluster)) = (setup.needs_replica, &self.standby, &mut self.cluster)
         {
             let address = cluster.start_standby().await?;
@@ -160,8 +241,8 @@ impl Server for Postgres {
         let log_gap = refusal.map(|refusal| format!("the write log's triggers were refused ({}); they need GRANT USAGE ON LANGUAGE plpgsql", refusal.message()));
         Ok(Loaded {
             tables: self.survey.tables.iter().map(|table| table.info.clone()).collect(),
-            answers: Vec::new(),
             log_gap,
+            ..Loaded::default()
         })
     }
 
@@ -192,11 +273,14 @@ impl Server for Postgres {
                 session.isolation
             };
             connection.rows(&self.session_settings(session.name, isolation)).await?;
+            let has_timeout = self.settings.iter().any(|(name, _)| connection::is_timeout(name));
+            connection.begin_session(self.times_waits, has_timeout).await?;
         }
         Ok(connection)
     }
 
-    async fn close(&mut self, connection: Connection) -> Result<()> {
+    async fn close(&mut self, mut connection: Connection) -> Result<()> {
+        connection.status = Status::Idle;
         connection
             .rows(if self.sessions_last() {
                 "ROLLBACK"
@@ -213,6 +297,10 @@ impl Server for Postgres {
         self.monitor.rows(&format!("SELECT pg_terminate_backend({id})")).await.map(drop)
     }
 
+    async fn cancel(&mut self, id: ConnectionId) -> Result<()> {
+        self.monitor.rows(&format!("SELECT pg_cancel_backend({id})")).await.map(drop)
+    }
+
     async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait>>> {
         let wait = |row: TextRow| {
             let (blockers, event) =
@@ -227,7 +315,7 @@ impl Server for Postgres {
                 "" => return None,
                 _ => Resource::Lock,
             };
-            (!blockers.is_empty()).then_some(Wait { blockers, on, foreign_key: None })
+            (!blockers.is_empty()).then_some(Wait { blockers, on, ..Wait::default() })
         };
         let sql = include_str!("../../../sql/postgres/waits.sql")
             .replace("{pids}", &busy.iter().join(", "));
@@ -238,12 +326,11 @@ impl Server for Postgres {
         self.fixed_deadlock_delay.unwrap_or(QUICK_DEADLOCK_CHECK)
     }
 
-    async fn admit(&mut self, request: &Request, on_replica: bool) -> Result<SqlResult<()>> {
+    async fn get_ready_for(&mut self, request: &Request, on_replica: bool) -> Result<()> {
         if on_replica {
             self.catch_up().await?;
         }
-        self.survey.pin(&self.monitor, &request.pinned).await?;
-        Ok(self.scratch.vet(&request.sql))
+        self.survey.pin(&self.monitor, &request.pinned).await
     }
 
     async fn counters(&mut self) -> Result<Vec<Draw>> {
@@ -337,7 +424,7 @@ impl Postgres {
                 .then_some(("deadlock_timeout", &*deadlock_check)),
         );
         settings.extend(
-            matches!(self.scratch, Scratch::Schema { .. })
+            matches!(self.scratch, Scratch::Schema(_))
                 .then_some(("search_path", self.scratch.schema())),
         );
         settings.extend(self.settings.iter().map(|(name, value)| (&**name, &**value)));

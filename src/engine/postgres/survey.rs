@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::connection::Connection;
 use super::scratch::Scratch;
-use crate::engine::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
+use crate::engine::staging::{self, ColumnFacts, Contents, StagedColumn, StagedTable, Staging};
 use crate::engine::{Dialect, Draw, RowChange, TextRow};
 use crate::error::Result;
 use crate::sql::token::quote_name;
@@ -34,7 +34,7 @@ impl Survey {
                     StagedColumn {
                         sql_name: quote_name(&name),
                         computed: computed.as_deref() == Some("t"),
-                        binary: false,
+                        contents: Contents::Text,
                     },
                 )
             });

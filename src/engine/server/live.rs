@@ -9,15 +9,16 @@ use tokio::task::{JoinHandle, LocalSet};
 use tokio::time::{sleep, timeout};
 
 use super::order::{Done, in_causal_order};
-use super::{Connection, ConnectionId, Notices, Server};
+use super::{Connection, ConnectionId, Notices, Server, Timeout, confinement};
 use crate::engine::{
-    Clients, Draw, Engine, EngineChoice, Event, Failure, Fallout, Identity, Insight, Loaded,
-    Manner, Reply, Request, RowChange, SessionId, SessionSpec, Setup, SetupFailure, TextRow, Wait,
+    Answer, Clients, Draw, Engine, EngineChoice, Event, Failure, Identity, Insight, Loaded, Manner,
+    Reply, Request, RowChange, SessionId, SessionSpec, Setup, SetupFailure, TextRow, Wait,
 };
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::sql::Cause;
 use crate::sql::command::{Command, Isolation};
+use crate::sql::facts::Uses;
+use crate::sql::{Cause, SqlError, SqlResult};
 
 /// Time for a server's deadlock check to run, beyond the moment when it is due.
 const DEADLOCK_MARGIN: Duration = Duration::from_millis(25);
@@ -25,6 +26,8 @@ const DEADLOCK_MARGIN: Duration = Duration::from_millis(25);
 const CYCLE_PATIENCE: Duration = Duration::from_millis(300);
 /// How long to wait for a timeout that the script has set.
 const TIMEOUT_PATIENCE: Duration = Duration::from_secs(30);
+/// Readings of the clock that lie this far apart differ even when rounded to milliseconds.
+const CLOCK_TICK: Duration = Duration::from_millis(2);
 
 pub struct Live<S: Server> {
     identity: Identity,
@@ -45,6 +48,9 @@ struct Driver<S: Server> {
     ending: Option<SessionId>,
     /// Whether a deadlock's victim is left to the server's own timing.
     natural_timing: bool,
+    vetted: Option<Setup>,
+    times_waits: bool,
+    uses_clock: bool,
     counters: Vec<Draw>,
 }
 
@@ -55,7 +61,9 @@ struct Slot<C> {
     idle: Option<C>,
     task: Option<JoinHandle<()>>,
     wait: Option<(Wait, Instant)>,
-    has_timeout: bool,
+    timeouts: Vec<Timeout>,
+    /// The error to report for a statement that the lab has cancelled.
+    stand_in: Option<SqlError>,
     /// Whether its statement has made progress since the counters were last read.
     may_have_drawn: bool,
     draws: Vec<Draw>,
@@ -77,6 +85,9 @@ impl<S: Server> Live<S> {
             done: Vec::new(),
             ending: None,
             natural_timing: false,
+            vetted: None,
+            times_waits: false,
+            uses_clock: false,
             counters: Vec::new(),
         };
         Ok(Self { identity, driver, tasks, runtime })
@@ -105,7 +116,17 @@ impl<S: Server> Drop for Live<S> {
 impl<S: Server> Driver<S> {
     async fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>> {
         self.close_sessions().await?;
+        if self.vetted.as_ref().is_none_or(|known| {
+            (&known.statements, &known.later) != (&setup.statements, &setup.later)
+        }) {
+            self.vetted = None;
+            if let Some(refusal) = self.server.vet(setup).await? {
+                return Ok(Err(refusal));
+            }
+            self.vetted = Some(setup.clone());
+        }
         self.natural_timing = setup.manner != Manner::Lab;
+        (self.times_waits, self.uses_clock) = (setup.times_waits(), setup.uses_clock);
         self.server.wipe(setup).await?;
         let mut connection = self
             .server
@@ -113,11 +134,14 @@ impl<S: Server> Driver<S> {
             .await?;
         let mut answers = Vec::new();
         for (at, request) in setup.statements.iter().enumerate() {
-            let outcome = match self.server.admit(request, false).await? {
-                Ok(()) => {
-                    connection.execute(request).await?.outcome.map_err(|failure| failure.error)
-                }
-                Err(refusal) => Err(refusal),
+            self.server.get_ready_for(request, false).await?;
+            let outcome = match self.server.run_on_behalf(request).await? {
+                Some(outcome) => outcome.map(|()| Answer::default()),
+                None => connection
+                    .send(request)
+                    .await?
+                    .outcome
+                    .map_err(|failure| self.explained(failure.error)),
             };
             match outcome {
                 Ok(answer) => answers.push(answer),
@@ -152,20 +176,19 @@ impl<S: Server> Driver<S> {
 
     async fn start(&mut self, session: SessionId, request: &Request) -> Result<()> {
         self.let_waits_age(request).await;
-        if let Err(error) = self.server.admit(request, self.sessions[session].on_replica).await? {
-            self.done.push(Done {
-                session,
-                reply: Err(Failure { error, fallout: Fallout::Statement }).into(),
-                waited_for: None,
-            });
-            return Ok(());
+        self.server.get_ready_for(request, self.sessions[session].on_replica).await?;
+        // Two readings that tie in a run and not in its replay could not be matched up.
+        if request.facts.uses.contains(Uses::CLOCK)
+            || (self.uses_clock && matches!(request.command, Command::Begin(_)))
+        {
+            sleep(CLOCK_TICK).await;
         }
         let slot = &mut self.sessions[session];
-        slot.has_timeout |= matches!(&request.command, Command::Set { name, .. } if name.contains("timeout") && !name.contains("deadlock"));
-        slot.may_have_drawn = matches!(request.command, Command::Data(_));
+        slot.may_have_drawn = request.command == Command::Data;
         self.ending = (!slot.may_have_drawn).then_some(session);
         let mut connection =
             slot.idle.take().ok_or_else(|| Error::new("the session is still busy"))?;
+        slot.timeouts = connection.timeouts();
         let (request, sender) = (request.clone(), self.sender.clone());
         slot.task = Some(tokio::task::spawn_local(async move {
             let reply = connection.execute(&request).await;
@@ -192,6 +215,13 @@ impl<S: Server> Driver<S> {
         }
     }
 
+    fn explained(&self, error: SqlError) -> SqlError {
+        SqlError {
+            hint: (self.server.has_role() && error.is_denied()).then_some(confinement::WAY_OUT),
+            ..error
+        }
+    }
+
     fn busy(&self) -> Vec<SessionId> {
         (0..self.sessions.len()).filter(|session| self.sessions[*session].idle.is_none()).collect()
     }
@@ -205,10 +235,18 @@ impl<S: Server> Driver<S> {
         };
         let Some((session, connection, reply)) = finished else { return Ok(false) };
         let mut reply = reply?;
+        reply.outcome = reply
+            .outcome
+            .map_err(|failure| Failure { error: self.explained(failure.error), ..failure });
         if reply.outcome.as_ref().is_err_and(|failure| failure.error.cause == Cause::Deadlock) {
             self.describe_deadlock(session, &mut reply);
         }
         let slot = &mut self.sessions[session];
+        if let (Some(error), Err(failure)) = (slot.stand_in.take(), &mut reply.outcome)
+            && failure.error.cause == Cause::LockRefused
+        {
+            failure.error = error;
+        }
         let waited_for = slot.wait.take().map(|(wait, _)| wait.blockers);
         slot.may_have_drawn |= waited_for.is_some();
         slot.idle = Some(connection);
@@ -220,8 +258,10 @@ impl<S: Server> Driver<S> {
         let busy = self.busy();
         let ids: Vec<ConnectionId> =
             busy.iter().map(|session| self.sessions[*session].id).collect();
-        let ours = |wait: Option<Wait>| {
+        let ours = |session: SessionId, wait: Option<Wait>| {
             let wait = wait?;
+            let may_time_out =
+                self.sessions[session].timeouts.iter().any(|timeout| (timeout.covers)(&wait.on));
             let mut blockers: Vec<SessionId> = wait
                 .blockers
                 .iter()
@@ -230,13 +270,17 @@ impl<S: Server> Driver<S> {
             blockers.sort_unstable();
             blockers.dedup();
             // A wait for a stranger, such as a background worker, will pass by itself.
-            (wait.blockers.is_empty() || !blockers.is_empty()).then_some(Wait { blockers, ..wait })
+            (wait.blockers.is_empty() || !blockers.is_empty()).then_some(Wait {
+                blockers,
+                may_time_out,
+                ..wait
+            })
         };
         let waits = self.server.waits(&ids).await?;
         Ok(busy
             .into_iter()
             .zip(waits)
-            .map(|(session, wait)| Some((session, ours(wait)?)))
+            .map(|(session, wait)| Some((session, ours(session, wait)?)))
             .collect())
     }
 
@@ -363,11 +407,47 @@ impl<S: Server> Driver<S> {
             .enumerate()
             .filter_map(|(session, slot)| Some((session, slot.wait.clone()?.0)))
             .collect();
-        if has_cycle(&waits) || waits.iter().any(|(session, _)| self.sessions[*session].has_timeout)
+        let timed = waits.iter().filter(|(_, wait)| wait.may_time_out).map(|(session, _)| *session);
+        match timed
+            .min_by_key(|session| self.sessions[*session].wait.as_ref().map(|(_, since)| *since))
         {
-            self.collect(TIMEOUT_PATIENCE).await?;
+            Some(session) if !self.natural_timing => return self.time_out(session).await,
+            None if !has_cycle(&waits) => {}
+            _ => _ = self.collect(TIMEOUT_PATIENCE).await?,
         }
         self.settle().await
+    }
+
+    async fn time_out(&mut self, session: SessionId) -> Result<Vec<Event>> {
+        let slot = &mut self.sessions[session];
+        let covering = slot
+            .timeouts
+            .iter()
+            .find(|timeout| slot.wait.as_ref().is_some_and(|(wait, _)| (timeout.covers)(&wait.on)));
+        let Some(Timeout { stand_in, .. }) = covering.cloned() else { return self.settle().await };
+        slot.stand_in = stand_in.filter(|_| self.times_waits);
+        if slot.stand_in.is_some() {
+            self.server.cancel(slot.id).await?;
+        }
+        self.ending = Some(session);
+        while self.sessions[session].idle.is_none() {
+            if !self.collect(TIMEOUT_PATIENCE).await? {
+                return Err(Error::new(format!(
+                    "a timeout has not fired in {} seconds",
+                    TIMEOUT_PATIENCE.as_secs()
+                ))
+                .help("the lab has to sit this one out, so give the script a shorter one"));
+            }
+        }
+        self.settle().await
+    }
+
+    async fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {
+        let session =
+            SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false };
+        let mut connection = self.server.open(&session).await?;
+        let described = connection.describe(request).await?;
+        self.server.close(connection).await.map(|()| described)
     }
 }
 
@@ -396,7 +476,8 @@ impl<S: Server> Engine for Live<S> {
             idle: Some(connection),
             task: None,
             wait: None,
-            has_timeout: false,
+            timeouts: Vec::new(),
+            stand_in: None,
             may_have_drawn: false,
             draws: Vec::new(),
             draws_uncertain: false,
@@ -419,6 +500,14 @@ impl<S: Server> Engine for Live<S> {
 
     fn outwait(&mut self) -> Result<Vec<Event>> {
         self.drive(Driver::outwait)
+    }
+
+    fn time_out(&mut self, session: SessionId) -> Result<Vec<Event>> {
+        self.drive(async |driver| driver.time_out(session).await)
+    }
+
+    fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {
+        self.drive(async |driver| driver.describe(request).await)
     }
 
     fn dump(&mut self) -> Result<Vec<Vec<TextRow>>> {

@@ -1,5 +1,6 @@
 //! What the adapters for database servers have in common.
 
+pub mod confinement;
 mod janitor;
 mod live;
 mod order;
@@ -10,11 +11,11 @@ mod swarm;
 use std::time::Duration;
 
 use super::{
-    Draw, EngineChoice, Identity, Loaded, Reply, Request, RowChange, SessionSpec, Setup, TextRow,
-    Wait,
+    Draw, EngineChoice, Identity, Loaded, Reply, Request, Resource, RowChange, SessionSpec, Setup,
+    SetupFailure, TextRow, Wait,
 };
 use crate::error::{Error, Result};
-use crate::sql::SqlResult;
+use crate::sql::{SqlError, SqlResult};
 pub use live::Live;
 use scratch::Leftover;
 
@@ -34,6 +35,17 @@ pub trait Server: Sized {
     /// Finds the scratch databases on a server, and may remove those whose labs have died.
     async fn clean(url: &str, may_remove: bool) -> Result<Vec<Leftover>>;
 
+    /// Refuses a scenario that could reach outside the scratch space, before any of it has run.
+    async fn vet(&mut self, setup: &Setup) -> Result<Option<SetupFailure>>;
+
+    /// Whether the scenario runs as a temporary role.
+    fn has_role(&self) -> bool;
+
+    /// Carries out a statement of the setup that its own connection is not to be sent, if it is one.
+    async fn run_on_behalf(&mut self, _request: &Request) -> Result<Option<SqlResult<()>>> {
+        Ok(None)
+    }
+
     async fn wipe(&mut self, setup: &Setup) -> Result<()>;
 
     /// Learns the tables that the setup made, and starts logging writes to them if asked.
@@ -47,14 +59,16 @@ pub trait Server: Sized {
     /// Ends a connection that is in the middle of a statement.
     async fn kill(&mut self, id: ConnectionId) -> Result<()>;
 
+    /// Makes a connection's statement fail, and leaves the connection open.
+    async fn cancel(&mut self, id: ConnectionId) -> Result<()>;
+
     /// For each of these connections, what it waits for, if it waits.
     async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait>>>;
 
     /// How long after a wait begins the server looks for a deadlock.
     fn deadlock_delay(&self) -> Duration;
 
-    /// Gets ready for a statement, or refuses it.
-    async fn admit(&mut self, request: &Request, on_replica: bool) -> Result<SqlResult<()>>;
+    async fn get_ready_for(&mut self, request: &Request, on_replica: bool) -> Result<()>;
 
     /// The value that each sequence hands out next.
     async fn counters(&mut self) -> Result<Vec<Draw>> {
@@ -86,10 +100,23 @@ pub trait Connection {
         self.execute(request).await
     }
 
+    /// See [`Engine::describe`](super::Engine::describe).
+    async fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>>;
+
+    /// Those that the script has set, and that hold for the next statement.
+    fn timeouts(&self) -> Vec<Timeout>;
+
     /// Where the server's messages to this connection collect, even while a statement runs.
     fn notices(&self) -> Notices {
         Notices::default()
     }
+}
+
+#[derive(Clone)]
+pub struct Timeout {
+    pub covers: fn(&Resource) -> bool,
+    /// Its error, if cancelling the statement has the same effect as waiting for it to fire.
+    pub stand_in: Option<SqlError>,
 }
 
 pub type Notices = std::rc::Rc<std::cell::RefCell<Vec<String>>>;

@@ -8,14 +8,20 @@ use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::ValueRef;
 use rusqlite::{OpenFlags, ffi};
 
-use crate::engine::{Answer, Cell, Column, Failure, Fallout, Insight, Reply, Request, RowChange};
+use crate::engine::literal::BYTES;
+use crate::engine::{
+    Answer, Cell, Column, Draw, Failure, Fallout, Insight, Reply, Request, RowChange, Status,
+};
 use crate::sql::command::Command;
-use crate::sql::{Cause, SqlError, SqlState, token};
+use crate::sql::{Cause, SqlError, SqlResult, SqlState, token};
 
 pub struct Connection {
     pub link: rusqlite::Connection,
     /// Set by the busy handler, which SQLite calls only where waiting could help.
     would_wait: Arc<AtomicBool>,
+    /// What the script has set `busy_timeout` to, in milliseconds.
+    pub busy_timeout: Option<u32>,
+    pub has_sequences: bool,
     writes: Arc<Mutex<Vec<RowChange>>>,
 }
 
@@ -58,17 +64,76 @@ impl Connection {
         let mut link = rusqlite::Connection::open_with_flags(path, OpenFlags::default() | cache)?;
         let (would_wait, writes) =
             (Arc::new(AtomicBool::new(false)), Arc::new(Mutex::new(Vec::new())));
-        let (flag, log) = (would_wait.clone(), writes.clone());
-        link.busy_handler(Some(move |_| {
-            flag.store(true, Ordering::Relaxed);
-            false
-        }))?;
+        let log = writes.clone();
         link.create_scalar_function("isolab_log", -1, FunctionFlags::SQLITE_UTF8, move |call| {
             log.lock().unwrap_or_else(PoisonError::into_inner).push(logged_write(call)?);
             Ok(0)
         })?;
         link.progress_handler(10_000, Some(crate::interrupt::is_raised))?;
-        Ok(Self { link, would_wait, writes })
+        let mut connection =
+            Self { link, would_wait, busy_timeout: None, has_sequences: false, writes };
+        connection.watch_for_waits()?;
+        Ok(connection)
+    }
+
+    fn watch_for_waits(&mut self) -> rusqlite::Result<()> {
+        let flag = self.would_wait.clone();
+        self.link.busy_handler(Some(move |_| {
+            flag.store(true, Ordering::Relaxed);
+            false
+        }))
+    }
+
+    /// The PRAGMA puts a handler of SQLite's own in the place of the lab's, which must come back.
+    fn busy_timeout_pragma(&mut self, request: &Request) -> rusqlite::Result<Answer> {
+        self.link.pragma_update(None, "busy_timeout", self.busy_timeout.unwrap_or(0))?;
+        let answer = self.query(&request.sql);
+        if matches!(request.command, Command::Set { .. }) {
+            self.busy_timeout =
+                Some(self.link.pragma_query_value(None, "busy_timeout", |row| row.get(0))?);
+        }
+        self.watch_for_waits().and(answer)
+    }
+
+    /// The largest key that each AUTOINCREMENT table has given, by the table's first page.
+    fn sequences(&self) -> Vec<Draw> {
+        let asked = self
+            .has_sequences
+            .then(|| self.query(include_str!("../../../sql/sqlite/sequences.sql")));
+        let rows = asked.and_then(Result::ok).map_or(Vec::new(), |answer| answer.rows);
+        let draw = |row: &Vec<Cell>| {
+            Some(Draw {
+                counter: row[0].as_ref()?.parse().ok()?,
+                value: row[1].as_ref()?.parse().ok()?,
+            })
+        };
+        rows.iter().filter_map(draw).collect()
+    }
+
+    fn write(&self, request: &Request) -> rusqlite::Result<Reply> {
+        // Taking the write lock first keeps the look at the sequences from taking a snapshot early.
+        if self.has_sequences && !self.link.is_autocommit() {
+            self.query("DELETE FROM isolab_lock WHERE false")?;
+        }
+        for Draw { counter, value } in &request.pinned {
+            let table = format!("(SELECT name FROM sqlite_schema WHERE rootpage = {counter})");
+            self.query(&format!("DELETE FROM sqlite_sequence WHERE name = {table}"))?;
+            self.query(&format!("INSERT INTO sqlite_sequence VALUES ({table}, {value})"))?;
+        }
+        let (before, last_key) = (self.sequences(), self.link.last_insert_rowid());
+        let mut answer = self.query(&request.sql)?;
+        answer.count = Some(self.link.changes());
+        let after = self.sequences();
+        let draws = before.into_iter().filter(|draw| !after.contains(draw)).collect();
+        let generated_key = Some(self.link.last_insert_rowid()).filter(|key| *key != last_key);
+        Ok(Reply { draws, generated_key, ..Ok(answer).into() })
+    }
+
+    pub fn describe(&self, request: &Request) -> SqlResult<Option<Vec<String>>> {
+        match self.link.prepare(without_locking_clause(request).unwrap_or(&request.sql)) {
+            Ok(statement) => Ok(Some(statement.column_names().map(str::to_owned).collect())),
+            Err(error) => Err(self.failure(&error, request).error),
+        }
     }
 
     pub fn query(&self, sql: &str) -> rusqlite::Result<Answer> {
@@ -84,6 +149,7 @@ impl Connection {
                 column.type_name = match row.get_ref(at)? {
                     ValueRef::Integer(_) => "bigint".into(),
                     ValueRef::Real(_) => "double precision".into(),
+                    ValueRef::Blob(_) => BYTES.into(),
                     _ => String::new(),
                 };
             }
@@ -98,33 +164,91 @@ impl Connection {
         })
     }
 
-    pub fn attempt(&self, request: &Request) -> Attempt {
-        self.would_wait.store(false, Ordering::Relaxed);
-        let take_log =
-            || std::mem::take(&mut *self.writes.lock().unwrap_or_else(PoisonError::into_inner));
-        take_log();
-        let unlocked = without_locking_clause(request);
-        let outcome = match unlocked {
-            Some(sql) => {
-                self.query("DELETE FROM isolab_lock WHERE false").and_then(|_| self.query(sql))
+    pub fn attempt(&mut self, request: &Request) -> Attempt {
+        let holds = request.holds.commit
+            && self.link.is_autocommit()
+            && self.link.execute_batch("BEGIN").is_ok();
+        match self.run(request) {
+            Attempt::Done(reply) if holds && reply.outcome.is_ok() => {
+                Attempt::Done(Reply { status: Status::Uncommitted, ..reply })
             }
-            None => self.query(&request.sql),
+            Attempt::Done(reply) if holds => {
+                self.link
+                    .execute_batch("COMMIT")
+                    .or_else(|_| self.link.execute_batch("ROLLBACK"))
+                    .ok();
+                Attempt::Done(Reply { status: Status::Idle, ..reply })
+            }
+            Attempt::MustWait if holds => {
+                self.link.execute_batch("ROLLBACK").ok();
+                Attempt::MustWait
+            }
+            attempt => attempt,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        if self.link.is_autocommit() { Status::Idle } else { Status::InTransaction }
+    }
+
+    /// What a statement gets when its `busy_timeout` has run out.
+    pub fn timed_out(&self, request: &Request) -> Reply {
+        let busy = rusqlite::Error::SqliteFailure(
+            ffi::Error::new(ffi::SQLITE_BUSY),
+            Some("database is locked".into()),
+        );
+        let failure = self.failure(&busy, request);
+        Reply { status: self.status(), ..Err(failure).into() }
+    }
+
+    fn take_log(&self) -> Vec<RowChange> {
+        std::mem::take(&mut *self.writes.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn run(&mut self, request: &Request) -> Attempt {
+        self.would_wait.store(false, Ordering::Relaxed);
+        self.take_log();
+        let unlocked = without_locking_clause(request);
+        let plain = |answer| Reply::from(Ok(answer));
+        let outcome = match (&request.command, unlocked) {
+            (_, Some(sql)) => self
+                .query("DELETE FROM isolab_lock WHERE false")
+                .and_then(|_| self.query(sql))
+                .map(plain),
+            (Command::Set { name, .. } | Command::Show(name), _) if name == "busy_timeout" => {
+                self.busy_timeout_pragma(request).map(plain)
+            }
+            _ if request.facts.writes => self.write(request),
+            _ => self.query(&request.sql).map(plain),
         };
         let mut reply = match outcome {
-            Ok(mut answer) => {
-                answer.count = request.command.traits().and_then(|traits| {
-                    if traits.writes { Some(self.link.changes()) } else { answer.count }
+            Ok(mut reply) => {
+                reply.outcome.iter_mut().for_each(|answer| {
+                    _ = answer.count.take_if(|_| request.command != Command::Data)
                 });
-                Reply { writes: take_log(), ..Ok(answer).into() }
+                Reply { writes: self.take_log(), ..reply }
             }
             Err(error) => match error.sqlite_extended_error_code() {
                 Some(ffi::SQLITE_LOCKED_SHAREDCACHE) => return Attempt::MustWait,
-                Some(ffi::SQLITE_BUSY) if self.would_wait.load(Ordering::Relaxed) => {
+                Some(ffi::SQLITE_BUSY)
+                    if self.would_wait.load(Ordering::Relaxed) && self.busy_timeout != Some(0) =>
+                {
                     return Attempt::MustWait;
+                }
+                // OR FAIL keeps the rows that it has written, and SQLite then counts them.
+                Some(code)
+                    if code & 0xff == ffi::SQLITE_CONSTRAINT
+                        && request.facts.writes
+                        && self.link.changes() > 0 =>
+                {
+                    let failure =
+                        Failure { fallout: Fallout::Nothing, ..self.failure(&error, request) };
+                    Reply { writes: self.take_log(), ..Err(failure).into() }
                 }
                 _ => Err(self.failure(&error, request)).into(),
             },
         };
+        reply.status = self.status();
         reply
             .insights
             .extend(unlocked.filter(|_| reply.outcome.is_ok()).map(|_| Insight::LockedDatabase));
@@ -179,7 +303,7 @@ pub fn deadlock() -> Reply {
 
 /// SQLite has no `FOR UPDATE`. The nearest thing is to take its one write lock before reading.
 fn without_locking_clause(request: &Request) -> Option<&str> {
-    request.command.traits().filter(|traits| traits.locks_rows)?;
+    request.facts.locks_rows.then_some(())?;
     let tokens = token::lex(&request.sql).ok()?.tokens;
     let at = token::find_outermost(&tokens, &["for"])?;
     let is_plain = tokens[at + 1..]

@@ -12,21 +12,31 @@ use rusqlite::config::DbConfig;
 use tempfile::TempDir;
 
 use super::server::process::Folder;
-use super::staging::{self, ColumnFacts, StagedColumn, StagedTable, Staging};
+use super::staging::{self, ColumnFacts, Contents, StagedColumn, StagedTable, Staging};
 use super::{
-    Clients, Engine, EngineChoice, Event, Identity, Loaded, Reply, Request, Resource, RowChange,
-    SessionId, SessionSpec, Setup, SetupFailure, Sight, TextRow, Wait,
+    Clients, Dialect, Engine, EngineChoice, Event, Identity, Loaded, Reply, Request, Resource,
+    RowChange, SessionId, SessionSpec, Setup, SetupFailure, Sight, TextRow, Wait,
 };
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::sql::command::Isolation;
-use crate::sql::token::{quote_name, quote_text};
+use crate::sql::command::{Command, Isolation};
+use crate::sql::token::{self, quote_name};
+use crate::sql::{SqlError, SqlResult, SqlState};
 use connection::{Attempt, Connection};
+
+/// These are kept in the database's file, or hold for one transaction, or do something once.
+const NOT_OF_A_CONNECTION: &str = "application_id auto_vacuum encoding journal_mode page_size \
+    schema_version user_version defer_foreign_keys incremental_vacuum optimize wal_checkpoint";
 
 pub struct Sqlite {
     identity: Identity,
-    /// The PRAGMAs that each connection gets.
-    pragmas: String,
+    /// The PRAGMAs that came with the engine's name. They win over the setup's.
+    settings: Vec<(String, String)>,
+    journal_mode: String,
+    /// The setup's PRAGMAs that last only as long as a connection, and so are repeated for each.
+    pragmas: Vec<Request>,
+    has_sequences: bool,
+    is_confined: bool,
     always_shares_cache: bool,
     shares_cache: bool,
     sessions: Vec<Connection>,
@@ -42,6 +52,26 @@ fn broken(error: impl std::fmt::Display) -> Error {
     Error::new(format!("SQLite failed: {error}"))
 }
 
+/// SQLite runs inside the lab, where a user's own database files are within reach.
+fn refuse_files(setup: &Setup) -> Option<SetupFailure> {
+    let opens_file = |request: &Request| {
+        let starts_so = |verb: &str| {
+            request.sql.get(..verb.len()).is_some_and(|start| start.eq_ignore_ascii_case(verb))
+        };
+        let tokens = || token::lex(&request.sql).unwrap_or_default().tokens;
+        let is_in_memory =
+            || matches!(tokens().iter().find_map(|token| token.text()), Some("" | ":memory:"));
+        (starts_so("attach") && !is_in_memory())
+            || (starts_so("vacuum") && token::contains(&tokens(), &["into"]))
+    };
+    let at = setup.statements.iter().chain(setup.later.iter()).position(opens_file)?;
+    let error = SqlError::new(SqlState::UNSUPPORTED, "a scenario may not open another file");
+    Some(SetupFailure(
+        at,
+        SqlError { hint: Some("pass --unconfined to let it read and change that file"), ..error },
+    ))
+}
+
 impl Sqlite {
     pub fn start(choice: &EngineChoice) -> Result<Self> {
         const SETTINGS: [(&str, &[&str]); 3] = [
@@ -49,8 +79,7 @@ impl Sqlite {
             ("cache", &["private", "shared"]),
             ("foreign_keys", &["on", "off"]),
         ];
-        let (mut pragmas, mut always_shares_cache) =
-            ("PRAGMA synchronous = off; PRAGMA journal_mode = wal;".to_owned(), false);
+        let (mut settings, mut always_shares_cache) = (Vec::new(), false);
         // SQLite ignores a PRAGMA that it does not know, and a misspelt setting must not pass so.
         for (name, value) in &choice.settings {
             let (_, values) =
@@ -63,15 +92,18 @@ impl Sqlite {
                 .ok_or_else(|| Error::unknown(name, value, values.iter().copied()))?;
             match name.as_str() {
                 "cache" => always_shares_cache = *value == "shared",
-                "journal_mode" => pragmas = pragmas.replace("wal", value),
-                _ => pragmas += &format!("PRAGMA {name} = {value};"),
+                _ => settings.push((name.clone(), (*value).to_owned())),
             }
         }
         let identity = choice.identity(rusqlite::version().to_owned());
         let folder = Folder::new(&[])?;
         Ok(Self {
             identity,
-            pragmas,
+            settings,
+            journal_mode: String::new(),
+            pragmas: Vec::new(),
+            has_sequences: false,
+            is_confined: !choice.unconfined,
             always_shares_cache,
             shares_cache: false,
             sessions: Vec::new(),
@@ -83,10 +115,31 @@ impl Sqlite {
     }
 
     fn connect(&self) -> Result<Connection> {
-        let connection = Connection::open(&self.files.path().join("lab.db"), self.shares_cache)
+        let mut connection = Connection::open(&self.files.path().join("lab.db"), self.shares_cache)
             .map_err(broken)?;
-        connection.link.execute_batch(&self.pragmas).map_err(broken)?;
+        connection.has_sequences = self.has_sequences;
+        connection
+            .link
+            .execute_batch(&format!(
+                "PRAGMA synchronous = off; PRAGMA journal_mode = {}",
+                self.journal_mode
+            ))
+            .map_err(broken)?;
+        self.pragmas.iter().for_each(|pragma| _ = connection.attempt(pragma));
+        for (name, value) in &self.settings {
+            connection.link.execute_batch(&format!("PRAGMA {name} = {value}")).map_err(broken)?;
+        }
         Ok(connection)
+    }
+
+    /// Keeps what the setup's connection has set, for the connections that follow it.
+    fn learn_settings(&mut self, setup: &Setup, connection: &Connection) -> rusqlite::Result<()> {
+        let is_of_connection = |request: &&Request| matches!(&request.command, Command::Set { name, .. } if !NOT_OF_A_CONNECTION.split_whitespace().any(|other| other == name));
+        self.pragmas = setup.statements.iter().filter(is_of_connection).cloned().collect();
+        self.journal_mode =
+            connection.link.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+        self.has_sequences = connection.link.table_exists(None::<&str>, "sqlite_sequence")?;
+        Ok(())
     }
 
     fn start_write_log(&self, connection: &Connection) -> rusqlite::Result<()> {
@@ -148,10 +201,14 @@ impl Engine for Sqlite {
 
     fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>> {
         self.close_sessions()?;
+        if let Some(refusal) = self.is_confined.then(|| refuse_files(setup)).flatten() {
+            return Ok(Err(refusal));
+        }
         self.files = tempfile::tempdir_in(self.folder.path()).map_err(broken)?;
         self.shares_cache =
             self.always_shares_cache || setup.isolation == Some(Isolation::ReadUncommitted);
-        let connection = self.connect()?;
+        (self.journal_mode, self.pragmas, self.has_sequences) = ("wal".into(), Vec::new(), false);
+        let mut connection = self.connect()?;
         connection.link.execute_batch("CREATE TABLE isolab_lock (unused)").map_err(broken)?;
         let mut answers = Vec::new();
         for (at, request) in setup.statements.iter().enumerate() {
@@ -163,6 +220,7 @@ impl Engine for Sqlite {
                 Attempt::MustWait => return Err(broken("the setup waits for a lock")),
             }
         }
+        self.learn_settings(setup, &connection).map_err(broken)?;
         let fact = |row: TextRow| ColumnFacts::from_row(row, quote_name);
         self.tables = staging::gather(
             connection
@@ -183,6 +241,7 @@ impl Engine for Sqlite {
             tables: self.tables.iter().map(|table| table.info.clone()).collect(),
             answers,
             log_gap,
+            ..Loaded::default()
         }))
     }
 
@@ -215,16 +274,16 @@ impl Engine for Sqlite {
     fn settle(&mut self) -> Result<Vec<Event>> {
         let (mut events, mut turns) = (Vec::new(), (0..self.pending.len()).rev().collect_vec());
         loop {
-            let attempt = |at: &usize| match self.sessions[self.pending[*at].0]
-                .attempt(&self.pending[*at].1)
-            {
+            let (sessions, pending) = (&mut self.sessions, &self.pending);
+            let attempt = |at: &usize| match sessions[pending[*at].0].attempt(&pending[*at].1) {
                 Attempt::Done(reply) => Some((*at, reply)),
                 Attempt::MustWait => None,
             };
-            let finished = turns
-                .iter()
-                .find_map(attempt)
-                .or_else(|| Some((self.deadlock_victim()?, connection::deadlock())));
+            let finished = turns.iter().find_map(attempt).or_else(|| {
+                let victim = self.deadlock_victim()?;
+                let status = self.sessions[self.pending[victim].0].status();
+                Some((victim, Reply { status, ..connection::deadlock() }))
+            });
             interrupt::check()?;
             let Some((at, reply)) = finished else { break };
             events.push(Event::Done(self.pending.remove(at).0, reply));
@@ -234,14 +293,36 @@ impl Engine for Sqlite {
         events.extend(self.pending.iter().map(|(session, _)| {
             Event::Waiting(
                 *session,
-                Wait { blockers: self.blockers(*session), on: on.clone(), foreign_key: None },
+                Wait { blockers: self.blockers(*session), on: on.clone(), ..Wait::default() },
             )
         }));
         Ok(events)
     }
 
+    /// `busy_timeout` is how an application asks to wait at all, so it runs out only as a last resort.
     fn outwait(&mut self) -> Result<Vec<Event>> {
-        self.settle()
+        let mut waiters = self.pending.iter().map(|(session, _)| *session);
+        match waiters
+            .find(|session| self.sessions[*session].busy_timeout.is_some() && !self.shares_cache)
+        {
+            Some(session) => self.time_out(session),
+            None => self.settle(),
+        }
+    }
+
+    fn time_out(&mut self, session: SessionId) -> Result<Vec<Event>> {
+        let waiting = self.pending.extract_if(.., |(waiter, _)| *waiter == session).next();
+        let done = waiting
+            .map(|(_, request)| Event::Done(session, self.sessions[session].timed_out(&request)));
+        Ok(done.into_iter().chain(self.settle()?).collect())
+    }
+
+    fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {
+        // A PRAGMA takes effect when it is prepared.
+        if matches!(request.command, Command::Set { .. } | Command::Show(_)) {
+            return Ok(Ok(None));
+        }
+        Ok(self.connect()?.describe(request))
     }
 
     fn dump(&mut self) -> Result<Vec<Vec<TextRow>>> {
@@ -259,7 +340,7 @@ impl Engine for Sqlite {
     }
 
     fn evaluate(&mut self, changes: &[RowChange], request: &Request) -> Result<Option<Reply>> {
-        let connection = self.connect()?;
+        let mut connection = self.connect()?;
         let link = &connection.link;
         let checks_keys = link.db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY).map_err(broken)?;
         let safeguards = |on: bool| {
@@ -301,10 +382,12 @@ impl Staging for Sqlite {
             .strip_prefix("x'")
             .and_then(|rest| rest.strip_suffix('\''))
             .is_some_and(|digits| hex::decode(digits).is_ok());
-        if column.binary && (is_blob || text.parse::<f64>().is_ok_and(f64::is_finite)) {
+        if column.contents == Contents::Bytes
+            && (is_blob || text.parse::<f64>().is_ok_and(f64::is_finite))
+        {
             text.to_owned()
         } else {
-            quote_text(text)
+            Dialect::Sqlite.quote(text)
         }
     }
 

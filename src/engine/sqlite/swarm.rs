@@ -18,7 +18,7 @@ pub fn run(
     let clients = Mutex::new(clients);
     let next =
         |client, heard| clients.lock().unwrap_or_else(PoisonError::into_inner).next(client, heard);
-    let serve = &|client: usize, connection: Connection| {
+    let serve = &|client: usize, mut connection: Connection| {
         let mut heard = Heard::Nothing;
         while let Some(request) = next(client, heard)? {
             let since = Instant::now();

@@ -9,6 +9,7 @@ use super::suspects::{Suspects, compared_with, is_named, spelling, tokens};
 use super::{Candidate, Remedy};
 use crate::engine::{Cell, Dialect, Level, TextRow};
 use crate::scenario::{Statement, Step};
+use crate::sql::command::Command;
 use crate::sql::expr::aggregate::Aggregate;
 use crate::sql::token::{self, Kind, Token};
 
@@ -87,7 +88,7 @@ pub(super) fn candidates(
 
 fn plain_read(step: &Step) -> Option<&Statement> {
     step.statements().first().filter(|statement| {
-        statement.command.traits().is_some_and(|traits| !traits.writes && !traits.locks_rows)
+        statement.command == Command::Data && !statement.facts.writes && !statement.facts.locks_rows
     })
 }
 
@@ -209,7 +210,8 @@ impl Locksmith<'_> {
             }
             let lock_before = |step: &Step| {
                 let statement = step.statements().first().filter(|statement| {
-                    statement.command.traits().is_some_and(|traits| !traits.writes)
+                    statement.command == Command::Data
+                        && !statement.facts.writes
                         && suspects.mentions(step, table)
                 })?;
                 let test = |(own, theirs): (&usize, &usize)| {

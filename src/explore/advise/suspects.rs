@@ -8,7 +8,7 @@ use crate::check::EdgeKind;
 use crate::engine::{Insight, Resource, TableInfo, TextRow};
 use crate::explore::{Exploration, Kind};
 use crate::lab::Run;
-use crate::scenario::{Scenario, Statement, Step};
+use crate::scenario::{Scenario, Statement, Step, Turn};
 use crate::sql::catalog::Catalog;
 use crate::sql::command::Command;
 use crate::sql::token::{self, Kind as TokenKind, Token};
@@ -67,7 +67,7 @@ impl<'a> Suspects<'a> {
         for finding in &exploration.findings {
             let Ok(run) = &finding.run else { continue };
             suspects.tables.clone_from(&run.tables);
-            suspects.note_cycles(run, &finding.schedule);
+            suspects.note_cycles(run, &finding.turns);
             if finding.kind == Kind::Deadlock {
                 suspects.note_deadlock(run);
             }
@@ -80,7 +80,7 @@ impl<'a> Suspects<'a> {
         suspects
     }
 
-    fn note_cycles(&mut self, run: &Run, schedule: &[usize]) {
+    fn note_cycles(&mut self, run: &Run, turns: &[Turn]) {
         for finding in &run.graph.findings {
             let missed = finding
                 .edges
@@ -93,8 +93,9 @@ impl<'a> Suspects<'a> {
             let Some(change) = &dependency.change else { continue };
             self.contested.insert(change.table);
             if dependency.edge.kind == EdgeKind::Rw {
-                self.stale_reads
-                    .extend(run.trace.ops[dependency.from_op].sent.step.map(|step| schedule[step]));
+                self.stale_reads.extend(
+                    run.trace.ops[dependency.from_op].sent.step.and_then(|step| turns[step].step()),
+                );
                 if dependency.edge.predicate {
                     self.phantoms.entry(change.table).or_default().extend(change.after.clone());
                 }

@@ -1,13 +1,16 @@
 //! Fixes that declare a key, where two transactions each inserted the same one.
 
+use heck::ToSnakeCase;
 use itertools::Itertools;
 
 use super::edit::Edit;
 use super::suspects::{Suspects, compared_with, is_named, spelling, tokens};
 use super::{Candidate, Remedy};
 use crate::engine::Level;
+use crate::scenario::Statement;
 use crate::sql::command::Command;
 use crate::sql::token::{self, Kind, Token};
+use crate::sql::value::Type;
 
 pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Candidate> {
     let scenario = suspects.scenario;
@@ -41,10 +44,33 @@ pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Cand
             .copied()
             .filter(|at| reads().any(|read| compared_with(read, &table.columns[*at]).is_some()))
             .collect();
+        // "One open cart" forbids no second paid one, so a state narrows the index and is no part of it.
+        let is_state =
+            |at: &usize| searched.len() > 1 && is_state(suspects, &table.name, &table.columns[*at]);
+        let (states, searched): (Vec<usize>, Vec<usize>) =
+            searched.iter().partition(|at| is_state(at));
+        let in_state = states.iter().filter_map(|at| {
+            let value = reads().find_map(|read| compared_with(read, &table.columns[*at]))?;
+            (!value.starts_with(':'))
+                .then(|| format!("{} = {value}", spelling(scenario, &table.columns[*at])))
+        });
+        let flags = table.columns.iter().filter_map(|column| {
+            let tested = reads().find_map(|read| flag_test(&tokens(read), column))?;
+            Some(format!("{tested}{}", spelling(scenario, column)))
+        });
+        let narrowing = in_state.chain(flags).collect_vec();
+        let is_narrowed_by = |at: &usize| {
+            narrowing.iter().any(|test| {
+                test.split(' ').any(|word| word == spelling(scenario, &table.columns[*at]))
+            })
+        };
+        let searched =
+            [searched, states.iter().copied().filter(|at| !is_narrowed_by(at)).collect()].concat();
         // What the application looked for is the likeliest key. Next, that with one more column
         // which the search or an invariant speaks of.
         let others = shared.iter().copied().filter(|at| {
             !searched.contains(at)
+                && !is_narrowed_by(at)
                 && search
                     .iter()
                     .chain(&invariants)
@@ -55,8 +81,10 @@ pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Cand
                 is_named(&words[0], column) && token::starts_with(&words[1..], &["is", "null"])
             })
         });
-        let condition =
-            live_only.map(|column| format!("{} IS NULL", spelling(scenario, column))).join(" AND ");
+        let condition = live_only
+            .map(|column| format!("{} IS NULL", spelling(scenario, column)))
+            .chain(narrowing.clone())
+            .join(" AND ");
         let condition =
             if condition.is_empty() { condition } else { format!(" WHERE {condition}") };
         let part = |name: &String| {
@@ -70,15 +98,13 @@ pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Cand
             if is_folded { format!("lower({name})") } else { name }
         };
         // Next to the table's own definition, so that building it does not change the planner's view.
-        let defines = |sql: &str| {
-            sql.to_lowercase().contains("table")
-                && sql.to_lowercase().contains(&table.name.to_lowercase())
+        let defines = |statement: &&Statement| {
+            let words =
+                if statement.command == Command::Schema { tokens(statement) } else { Vec::new() };
+            token::contains(&words, &["table"])
+                && words.iter().any(|word| is_named(word, &table.name))
         };
-        let Some(place) = scenario.setup.iter().rfind(|statement| {
-            statement.command == Command::Schema && defines(&statement.sql.text)
-        }) else {
-            continue;
-        };
+        let Some(place) = scenario.setup.iter().rfind(defines) else { continue };
         for key in [searched.clone()]
             .into_iter()
             .chain(others.map(|extra| [&searched[..], &[extra]].concat()))
@@ -107,4 +133,49 @@ pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Cand
         }
     }
     candidates
+}
+
+/// Whether a column says what has become of a row rather than which row it is: by its name, by
+/// having only a few values, or by being changed later.
+fn is_state(suspects: &Suspects, table: &str, column: &str) -> bool {
+    const NAMES: &str =
+        "status state stage phase kind type active current default primary deleted archived";
+    let (catalog, scenario) = (&suspects.catalog, suspects.scenario);
+    let declared = catalog
+        .find_table(table)
+        .ok()
+        .and_then(|id| catalog.table(id).columns.iter().find(|known| known.name == column));
+    let is_set_or_listed = |words: &[Token]| {
+        (words[0].is("set") && is_named(&words[1], column))
+            || (words[0].kind == Kind::LParen && is_named(&words[1], column) && words[2].is("in"))
+    };
+    column.to_snake_case().split('_').any(|word| NAMES.split(' ').contains(&word))
+        || declared.is_some_and(|column| matches!(column.declared.ty, Type::Enum(_)))
+        || scenario
+            .setup
+            .iter()
+            .chain(scenario.statements())
+            .any(|statement| tokens(statement).windows(3).any(is_set_or_listed))
+}
+
+/// For a search that tests a boolean column, what must precede its name to say the same.
+fn flag_test(search: &[Token], column: &str) -> Option<&'static str> {
+    let joins = |token: &Token| ["where", "and", "not"].iter().any(|word| token.is(word));
+    (1..search.len())
+        .filter(|at| is_named(&search[*at], column) && joins(&search[at - 1]))
+        .find_map(|at| {
+            let is_true = match &search[at + 1..] {
+                [test, value, ..] if test.kind == Kind::Eq || test.is("is") => {
+                    [true, false].into_iter().find(|truth| value.is(&truth.to_string()))?
+                }
+                [next, ..]
+                    if !["and", "limit", "order", "for"].iter().any(|word| next.is(word))
+                        && next.kind != Kind::RParen =>
+                {
+                    return None;
+                }
+                _ => true,
+            };
+            Some(if is_true != search[at - 1].is("not") { "" } else { "NOT " })
+        })
 }

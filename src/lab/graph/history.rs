@@ -48,7 +48,7 @@ impl<'a> History<'a> {
             Some(key) => (table, key.iter().map(|at| values.get(*at).cloned().flatten()).collect()),
             None => (table, values.clone()),
         };
-        if trace.ops.iter().any(|op| op.traits().limited)
+        if trace.ops.iter().any(|op| op.facts().depends_on_layout())
             && evidence.initial.iter().map(Vec::len).sum::<usize>() <= SMALL_DATABASE
         {
             for (table, values) in evidence

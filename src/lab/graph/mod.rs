@@ -5,9 +5,10 @@
 //! 3. We swap one row of that state for an older or newer version and run the statement again.
 //!    If the result changes, the statement depends on that write: [`reads`].
 //!
-//! No SQL is parsed, so this works for whatever the engine can run. The edges are sensitive to
+//! No SQL is interpreted, so this works for whatever the engine can run. The edges are sensitive to
 //! values: a write that could not have changed a result makes no edge.
 
+mod cycles;
 mod history;
 mod oracle;
 mod reads;
@@ -17,7 +18,7 @@ use itertools::Itertools;
 
 use super::trace::Trace;
 use super::volatility::Volatility;
-use crate::check::{self, Anomaly, CycleClass, Edge, EdgeKind, Order, Shape};
+use crate::check::{self, Anomaly, Edge, EdgeKind, Order};
 use crate::engine::{Engine, Loaded, TextRow};
 use crate::error::Result;
 use crate::sql::command::Command;
@@ -32,6 +33,8 @@ pub struct Evidence<'a> {
     pub initial: &'a [Vec<TextRow>],
     pub last: &'a [Vec<TextRow>],
     pub volatility: Volatility,
+    /// Whether the script does not say what should appear to run alone.
+    pub leaves_unit_open: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -42,9 +45,20 @@ pub struct Graph {
     pub unexplained: Vec<usize>,
     /// Why, if the cause is not in the ops: the write log cannot be trusted, or time ran out.
     pub gap: Option<String>,
+    pub unlinked_write: Option<UnlinkedWrite>,
+    /// See [`Self::merge_requests`].
+    pub has_requests_as_nodes: bool,
     /// The ops whose results change only with the writes of several transactions together. Such a
     /// read must come before one of them, and no edge can say that.
     joint_reads: Vec<usize>,
+}
+
+/// A session overwrites a row that has changed since it read it in an earlier transaction. No
+/// variable links the two, so the script does not say whether an update is lost.
+#[derive(Clone, Debug)]
+pub struct UnlinkedWrite {
+    pub stale: Dependency,
+    pub write: usize,
 }
 
 /// An edge, with what was seen to cause it.
@@ -94,9 +108,23 @@ impl Graph {
         }
     }
 
+    /// Shows requests in place of their transactions, unless those have a cycle of their own.
+    pub fn merge_requests(&mut self, trace: &Trace) {
+        if self.findings.is_empty() {
+            let Self { dependencies, findings, .. } = cycles::among_requests(trace, self);
+            (self.dependencies, self.findings, self.has_requests_as_nodes) =
+                (dependencies, findings, true);
+        }
+    }
+
+    /// The node that a transaction belongs to.
+    pub fn node(&self, trace: &Trace, txn: usize) -> usize {
+        if self.has_requests_as_nodes { trace.unit_of(txn) } else { txn }
+    }
+
     /// The serial order that the replay should try first.
     pub fn suggested_order(&self, trace: &Trace) -> Vec<usize> {
-        check::serial_order(&trace.committed(), &self.edges())
+        check::serial_order(&trace.judged(), &self.edges())
     }
 
     fn edges(&self) -> Vec<Edge> {
@@ -142,8 +170,8 @@ pub fn build(engine: &mut dyn Engine, evidence: &Evidence) -> Result<Graph> {
     let history = History::from_log(evidence);
     let is_work = |op: &usize| {
         let op = &trace.ops[*op];
-        op.sent.txn.is_some_and(|txn| trace.is_committed(txn))
-            && matches!(op.sent.request.command, Command::Data(_) | Command::Schema)
+        op.sent.txn.is_some_and(|txn| trace.is_judged(txn))
+            && matches!(op.sent.request.command, Command::Data | Command::Schema)
             && !op.lost_to_concurrency()
     };
     let work: Vec<usize> = (0..trace.ops.len()).filter(is_work).collect();
@@ -160,17 +188,20 @@ pub fn build(engine: &mut dyn Engine, evidence: &Evidence) -> Result<Graph> {
     graph
         .dependencies
         .sort_by_key(|dependency| (dependency.edge, dependency.from_op, dependency.to_op));
-    name_cycles(trace, &history, &mut graph);
+    cycles::name_among_transactions(trace, &history, &mut graph);
+    graph.unlinked_write = evidence
+        .leaves_unit_open
+        .then(|| cycles::unlinked_write(trace, &history, &graph))
+        .flatten();
     Ok(graph)
 }
 
 /// Edges that others imply are left out.
 fn add_order_edges(trace: &Trace, graph: &mut Graph) {
-    let committed = trace.committed();
+    let judged = trace.judged();
     let about = |txn: usize| trace.transactions[txn];
-    for &to in &committed {
-        let before =
-            || committed.iter().copied().filter(|from| about(*from).ended < about(to).began);
+    for &to in &judged {
+        let before = || judged.iter().copied().filter(|from| about(*from).ended < about(to).began);
         let own = before().rfind(|from| about(*from).session == about(to).session);
         let latest_start = before().map(|from| about(from).began).max().unwrap_or(0);
         for from in before().filter(|from| Some(*from) == own || about(*from).ended >= latest_start)
@@ -185,43 +216,4 @@ fn add_order_edges(trace: &Trace, graph: &mut Graph) {
             });
         }
     }
-}
-
-fn name_cycles(trace: &Trace, history: &History, graph: &mut Graph) {
-    let lost_update =
-        graph.dependencies.iter().filter_map(|read| history.lost_update(read)).min_by_key(Vec::len);
-    for (class, cycle) in check::find_cycles(&graph.edges()) {
-        let edges: Vec<Dependency> =
-            cycle.into_iter().map(|at| graph.dependencies[at].clone()).collect();
-        let anomaly = Anomaly::Cycle(class);
-        let is_plain_single =
-            class == CycleClass { order: Order::Data, shape: Shape::Single, predicate: false };
-        let only_reads = |dependency: &Dependency| {
-            trace.ops_of(dependency.edge.from).all(|(_, op)| op.reply.writes.is_empty())
-        };
-        let (name, edges) = match &lost_update {
-            Some(lost) if is_plain_single && lost.len() <= edges.len() => {
-                (Anomaly::LostUpdate.plain_name(), lost.clone())
-            }
-            _ if is_plain_single
-                && edges.iter().all(|dependency| dependency.edge.kind != EdgeKind::Ww)
-                && edges
-                    .iter()
-                    .map(|dependency| dependency.change.as_ref().map(|change| change.row))
-                    .all_equal() =>
-            {
-                ("non-repeatable read", edges)
-            }
-            _ if class.shape == Shape::G2
-                && class.order == Order::Data
-                && edges.iter().any(only_reads) =>
-            {
-                ("read-only anomaly", edges)
-            }
-            _ => (anomaly.plain_name(), edges),
-        };
-        graph.findings.push(Finding { anomaly, name, edges });
-    }
-    lost_update.into_iter().for_each(|edges| graph.report(Anomaly::LostUpdate, edges));
-    graph.findings.sort_by_key(|finding| finding.anomaly);
 }

@@ -6,10 +6,11 @@ use itertools::Itertools;
 
 use super::Evidence;
 use super::history::{History, State};
-use crate::engine::{Cell, Engine, Reply, Request, RowChange, TextRow};
+use crate::engine::{Cell, Engine, Holds, Reply, Request, RowChange, TextRow};
 use crate::error::Result;
 use crate::lab::trace::Op;
-use crate::sql::SqlState;
+use crate::sql::token::{self, Kind};
+use crate::sql::{SqlState, facts};
 
 /// In a [`State`], stands for a row that is taken out.
 pub const ABSENT: usize = usize::MAX;
@@ -47,9 +48,10 @@ impl<'a> Oracle<'a> {
         let request = Request {
             pinned: op.reply.draws.clone(),
             wants_types: false,
+            holds: Holds::default(),
             ..op.sent.request.clone()
         };
-        let stored = evidence.volatility.touches(&request.sql, op.traits().writes).then(|| {
+        let stored = evidence.volatility.touches(op.facts()).then(|| {
             let versions = history
                 .rows
                 .iter()
@@ -101,11 +103,25 @@ impl<'a> Oracle<'a> {
     /// Whether the statement does in this state what it did in the run.
     pub fn reproduces(&mut self, state: &State) -> Result<bool> {
         let varies = self.stored.is_some();
-        self.layout = self.op.traits().limited.then(|| state.clone());
+        self.layout = self.op.facts().depends_on_layout().then(|| state.clone());
         let reply = self.try_in(state)?;
         Ok(reply.is_some_and(|reply| {
             self.effect_of(&reply, |_| varies) == self.effect_of(&self.op.reply, |_| varies)
         }))
+    }
+
+    /// Whether an aggregate takes in more rows in one state than in the other. A row can count
+    /// towards a sum or a maximum and leave it as it is.
+    pub fn aggregates_differ(&mut self, states: [&State; 2]) -> Result<bool> {
+        let Some(sql) = counting_instead(&self.request.sql) else { return Ok(false) };
+        let request = Request { sql: sql.into(), ..self.request.clone() };
+        let mut effects = Vec::new();
+        for state in states {
+            self.trials.update(|count| count + 1);
+            let reply = self.engine.evaluate(&self.changes(state), &request)?;
+            effects.push(reply.map(|reply| self.effect_of(&reply, |_| true)));
+        }
+        Ok(effects[0] != effects[1])
     }
 
     /// What takes the final state to this one.
@@ -143,6 +159,12 @@ impl<'a> Oracle<'a> {
             })
         };
         let row = |row: &TextRow| row.iter().map(steady).collect::<TextRow>();
+        let order = &self.op.facts().row_order;
+        let unlisted = |row: TextRow| {
+            row.iter()
+                .map(|cell| cell.as_ref().map(|text| order.canonical(text)))
+                .collect::<TextRow>()
+        };
         // What a row was before it was overwritten is not something that the statement saw.
         let write = |write: &RowChange| {
             let key = self.evidence.loaded.tables[write.table].primary_key.as_ref();
@@ -160,9 +182,29 @@ impl<'a> Oracle<'a> {
             Err(failure) => Effect::Failed(failure.error.code),
             Ok(answer) => Effect::Done {
                 count: answer.count,
-                rows: answer.rows.iter().map(row).sorted().collect(),
+                rows: answer.rows.iter().map(row).map(unlisted).sorted().collect(),
                 writes: reply.writes.iter().map(write).sorted().collect(),
             },
         }
     }
+}
+
+/// The statement with `count(*)` in the place of each aggregate, if it has any.
+fn counting_instead(sql: &str) -> Option<String> {
+    let tokens = token::lex(sql).ok()?.tokens;
+    let (mut counting, mut copied) = (String::new(), 0);
+    for (at, name) in tokens.iter().enumerate() {
+        let is_called = tokens.get(at + 1).is_some_and(|next| next.kind == Kind::LParen);
+        if is_called && name.span.start >= copied && name.word().is_some_and(facts::is_aggregate) {
+            let mut depth = 0;
+            let close = tokens[at + 1..].iter().find(|token| {
+                depth += token.nesting();
+                depth == 0
+            })?;
+            counting += &sql[copied..name.span.start];
+            counting += "count(*)";
+            copied = close.span.end;
+        }
+    }
+    (copied > 0).then(|| counting + &sql[copied..])
 }

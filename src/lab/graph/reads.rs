@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use super::history::{History, State};
 use super::oracle::{ABSENT, Effect, Oracle};
-use super::sight::{Viewer, is_plain_read, names_a_table};
-use super::{Dependency, Evidence, Graph};
+use super::sight::{Viewer, is_plain_read};
+use super::{Change, Dependency, Evidence, Graph};
 use crate::check::{Anomaly, Edge, EdgeKind};
 use crate::engine::Engine;
 use crate::error::Result;
@@ -21,6 +21,7 @@ const TRIALS_ON_A_SERVER: usize = 30_000;
 
 struct Reader<'a> {
     oracle: Oracle<'a>,
+    evidence: &'a Evidence<'a>,
     history: &'a History<'a>,
     graph: &'a mut Graph,
     at: usize,
@@ -64,28 +65,25 @@ pub fn explain_all(
         let sight = engine.sight(op.sent.isolation, is_plain_read(op));
         let mut oracle = Oracle::new(engine, evidence, history, op, &trials);
         // Taking a lock reads no row, and running it again alone says nothing.
-        let only_locks = op.traits().senses_locks && !op.traits().writes && !names_a_table(op);
-        let seen = match op.sent.request.command {
-            _ if only_locks || op.sent.request.sql.contains("advisory_unlock") => continue,
-            Command::Schema => None,
-            _ => Viewer { trace, history, sight, at, txn }.explain(&mut oracle)?,
+        if op.facts().only_locks() {
+            continue;
+        }
+        let viewer = Viewer { trace, history, sight, at, txn };
+        let is_data = op.sent.request.command == Command::Data;
+        let whole = if is_data { viewer.explain(&mut oracle)? } else { None };
+        let saw_one_state = whole.is_some();
+        let before_wait = || {
+            viewer.snapshot_before_wait().filter(|_| is_data && !evidence.volatility.is_shapeless())
         };
-        let Some(seen) = seen else {
+        let Some(seen) = whole.or_else(before_wait) else {
             graph.unexplained.push(at);
             continue;
         };
         let effect = oracle.effect(&seen)?;
-        Reader {
-            oracle,
-            history,
-            graph,
-            at,
-            txn,
-            seen,
-            effect,
-            open_questions: &mut open_questions,
-        }
-        .find_edges()?;
+        let open_questions = &mut open_questions;
+        let reader =
+            Reader { oracle, evidence, history, graph, at, txn, seen, effect, open_questions };
+        if saw_one_state { reader.find_edges()? } else { reader.find_edges_after_recheck()? }
     }
     // An edge between two transactions that are already in that order closes no new cycle.
     for (at, from, to) in open_questions {
@@ -98,6 +96,58 @@ pub fn explain_all(
 
 impl Reader<'_> {
     fn find_edges(mut self) -> Result<()> {
+        self.follow_all()
+    }
+
+    /// `seen` is the snapshot from before a wait. What the statement depends on there and another
+    /// transaction changed meanwhile, it missed. The rows that it re-read tie it to that transaction
+    /// the other way round: by the ww edges if it wrote them, and else by what it returned.
+    fn find_edges_after_recheck(mut self) -> Result<()> {
+        let (history, at, txn) = (self.history, self.at, self.txn);
+        let known = self.graph.dependencies.len();
+        self.follow_all()?;
+        let returned = self.evidence.trace.ops[at]
+            .reply
+            .outcome
+            .iter()
+            .flat_map(|answer| &answer.rows)
+            .flatten();
+        let shows = |change: &Change| {
+            let cells = change.after.iter().flatten().zip(change.before.iter().flatten());
+            cells
+                .filter(|(new, old)| new != old)
+                .any(|(new, _)| returned.clone().any(|cell| cell == new))
+        };
+        let overwrote = |change: &Change| {
+            history.rows[change.row].versions.iter().any(|version| version.op == Some(at))
+        };
+        let is_missed =
+            |dependency: &Dependency| dependency.edge.kind == EdgeKind::Rw && dependency.to_op < at;
+        let (missed, others): (Vec<_>, Vec<_>) =
+            self.graph.dependencies.drain(known..).partition(is_missed);
+        let (reread, unread): (Vec<_>, Vec<_>) = missed.into_iter().partition(|stale| {
+            stale.change.as_ref().is_some_and(|change| overwrote(change) || shows(change))
+        });
+        if reread.is_empty() {
+            self.graph.unexplained.push(at);
+            return Ok(());
+        }
+        for stale in reread.iter().filter(|stale| !stale.change.as_ref().is_some_and(overwrote)) {
+            let edge = Edge { from: stale.edge.to, to: txn, kind: EdgeKind::Wr, predicate: false };
+            self.graph.add(Dependency {
+                edge,
+                from_op: stale.to_op,
+                to_op: at,
+                change: stale.change.clone(),
+            });
+        }
+        // With nothing else changed, it is the re-read rows whose old versions it must have used too.
+        let stale = if unread.is_empty() { reread } else { unread };
+        stale.into_iter().chain(others).for_each(|dependency| self.graph.add(dependency));
+        Ok(())
+    }
+
+    fn follow_all(&mut self) -> Result<()> {
         let history = self.history;
         let (mut later, mut earlier) = (Vec::new(), Vec::new());
         for (row, &seen) in self.seen.clone().iter().enumerate() {
@@ -203,14 +253,35 @@ impl Reader<'_> {
         Ok(swaps[telling - 1])
     }
 
+    /// Whether the statement found the row as it saw it, given that the swap changes its result.
+    fn used(&mut self, swap: Swap) -> Result<bool> {
+        let (history, row) = (self.history, swap.row);
+        let Some(seen) = history.values(row, self.seen[row]) else { return Ok(false) };
+        // If the two versions are alike to its search, it finds both or neither.
+        let searched = self.evidence.trace.ops[self.at].facts().searched_columns.as_ref();
+        let columns = &self.evidence.loaded.tables[history.rows[row].table].columns;
+        let are_alike =
+            history.values(row, swap.version).zip(searched).is_some_and(|(other, searched)| {
+                seen.iter()
+                    .zip(other)
+                    .zip(columns)
+                    .all(|((a, b), name)| a == b || !searched.contains(&name.to_lowercase()))
+            });
+        if are_alike || self.matters(&[Swap { version: ABSENT, ..swap }])? == Some(true) {
+            return Ok(true);
+        }
+        let mut without = self.seen.clone();
+        without[row] = ABSENT;
+        self.oracle.aggregates_differ([&self.seen, &without])
+    }
+
     fn dependency(
         &mut self,
         kind: EdgeKind,
         Swap { row, version, write }: Swap,
     ) -> Result<Option<Dependency>> {
         let (history, seen) = (self.history, self.seen[row]);
-        let used_the_row = history.values(row, seen).is_some()
-            && self.matters(&[Swap { row, version: ABSENT, write }])? == Some(true);
+        let used_the_row = self.used(Swap { row, version, write })?;
         let Some((writer, op)) = history.writer(row, write).zip(history.op(row, write)) else {
             return Ok(None);
         };

@@ -43,7 +43,7 @@ impl Viewer<'_> {
         if sight == Sight::Dirty {
             departures.extend(self.written_by_waiting_statements());
         }
-        if op.traits().senses_locks {
+        if op.facts().senses_locks() {
             departures.splice(0..0, self.possibly_locked().map(|row| (row, ABSENT)));
         }
         let mixture = |chosen: Vec<(usize, usize)>| {
@@ -53,7 +53,7 @@ impl Viewer<'_> {
         };
         let commits = self
             .trace
-            .committed()
+            .judged()
             .into_iter()
             .map(|txn| self.trace.transactions[txn].ended + 1)
             .filter(|time| *time <= self.at);
@@ -78,6 +78,18 @@ impl Viewer<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// For a statement that waited and then re-read some rows: the snapshot that it kept for all
+    /// else. It may have used both versions of one row, and then no one state explains it.
+    pub fn snapshot_before_wait(&self) -> Option<State> {
+        let (history, op) = (self.history, &self.trace.ops[self.at]);
+        let version_of = |row: usize| match history.newest(row, op.sent.at) {
+            own if history.writer(row, own) == Some(self.txn) => own,
+            _ => history.committed(row, op.sent.at),
+        };
+        (self.sight == Sight::Statement && op.sent.wait.is_some() && !op.facts().senses_locks())
+            .then(|| (0..history.rows.len()).map(version_of).collect())
     }
 
     fn snapshot_time(&self, sight: Sight) -> usize {
@@ -105,12 +117,12 @@ impl Viewer<'_> {
             Sight::FirstAccess => self
                 .trace
                 .ops_of(self.txn)
-                .find(|(_, op)| op.traits().writes || names_a_table(op))
+                .find(|(_, op)| op.facts().reads_table)
                 .map_or(self.at, |(at, _)| at),
-            Sight::FirstQuery => first(&|op| op.sent.request.command.traits().is_some()),
+            Sight::FirstQuery => first(&|op| op.sent.request.command == Command::Data),
             Sight::FirstRead => first(&|op| {
                 matches!(op.sent.request.command, Command::Begin(Modes { snapshot_now: true, .. }))
-                    || (is_plain_read(op) && names_a_table(op))
+                    || (is_plain_read(op) && op.facts().reads_table)
             }),
         }
     }
@@ -169,10 +181,9 @@ impl Viewer<'_> {
     }
 }
 
-pub fn names_a_table(op: &Op) -> bool {
-    op.sent.request.sql.to_ascii_lowercase().contains("from")
-}
-
 pub fn is_plain_read(op: &Op) -> bool {
-    op.sent.request.command.traits().is_some_and(|traits| !traits.writes && !traits.locks_rows)
+    op.sent.request.command == Command::Data
+        && !op.facts().writes
+        && !op.wrote
+        && !op.facts().locks_rows
 }

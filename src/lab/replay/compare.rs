@@ -9,6 +9,7 @@ use crate::engine::{Cell, Engine, Reply, Request, SessionId, TextRow};
 use crate::error::Result;
 use crate::lab::trace::Op;
 use crate::lab::volatility::Volatility;
+use crate::sql::facts::{Facts, RowOrder};
 use crate::sql::token;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,10 +39,8 @@ impl Doubt {
             Self::Volatile => {
                 "results depend on the clock or on chance, which a replay cannot repeat"
             }
-            Self::Sequence => {
-                "two statements drew from one sequence at the same time, which a replay cannot repeat"
-            }
-            Self::Ties => "a query's order or LIMIT leaves the choice of rows to the engine",
+            Self::Sequence => "keys were generated in an order that a replay cannot repeat",
+            Self::Ties => "a query leaves the order or the choice of its rows to the engine",
             Self::Unrepeatable => "the same serial order gave different results twice",
             Self::TooManyOrders => "there are too many orders to try them all",
         }
@@ -61,7 +60,7 @@ pub struct Renaming {
 impl Renaming {
     pub fn new(volatility: Volatility) -> Self {
         Self {
-            taint: volatility.shapeless.then_some(Doubt::Volatile),
+            taint: volatility.is_shapeless().then_some(Doubt::Volatile),
             volatility,
             to_replay: BTreeMap::new(),
         }
@@ -78,27 +77,35 @@ impl Renaming {
         })
     }
 
+    /// From here on, a difference may be innocent.
+    pub fn taint(&mut self, doubt: Doubt) {
+        self.taint.get_or_insert(doubt);
+    }
+
     pub fn replies(&mut self, op: &Op, replayed: &Reply) -> Agreement {
+        let facts = op.facts();
         if op.reply.draws_uncertain {
-            self.taint.get_or_insert(Doubt::Sequence);
+            self.taint(Doubt::Sequence);
         }
-        // Such a write may have picked other rows, and yet report the same count.
-        if op.traits().senses_locks
-            && op.traits().writes
-            && op.reply.outcome.as_ref().is_ok_and(|answer| answer.columns.is_none())
-        {
-            self.taint.get_or_insert(Doubt::Locks);
+        // Such a write may have picked other rows or stored other values, and yet report the same count.
+        if op.wrote && facts.senses_locks() && !facts.returns_rows {
+            self.taint(Doubt::Locks);
+        } else if op.wrote && (facts.limited_blindly || facts.row_order == RowOrder::Buried) {
+            self.taint(Doubt::Ties);
         }
         let agreement = match (&op.reply.outcome, &replayed.outcome) {
             (Ok(run), Ok(replay)) if run.count == replay.count => {
-                self.rows(&run.rows, &replay.rows, op.traits().ordered)
+                self.rows(&run.rows, &replay.rows, facts)
             }
             (Err(run), Err(replay)) if run.error.code == replay.error.code => Agreement::Same,
             _ => Agreement::Different,
         };
         match agreement {
-            Agreement::Different if op.traits().senses_locks => Agreement::Unsure(Doubt::Locks),
-            Agreement::Different if self.volatility.races_the_clock(&op.sent.request.sql) => {
+            Agreement::Different if facts.senses_locks() => Agreement::Unsure(Doubt::Locks),
+            Agreement::Different if facts.row_order == RowOrder::Buried => {
+                Agreement::Unsure(Doubt::Ties)
+            }
+            Agreement::Different if self.volatility.races_the_clock(facts) => {
                 Agreement::Unsure(Doubt::Volatile)
             }
             other => self.unless_tainted(other),
@@ -107,8 +114,11 @@ impl Renaming {
 
     pub fn tables(&mut self, run: &[Vec<TextRow>], replay: &[Vec<TextRow>]) -> Agreement {
         let mut scratch = self.clone();
-        let agreements: Vec<Agreement> =
-            run.iter().zip(replay).map(|(run, replay)| scratch.rows(run, replay, false)).collect();
+        let agreements: Vec<Agreement> = run
+            .iter()
+            .zip(replay)
+            .map(|(run, replay)| scratch.rows(run, replay, &Facts::default()))
+            .collect();
         let worst = agreements
             .iter()
             .find(|agreement| **agreement == Agreement::Different)
@@ -116,21 +126,27 @@ impl Renaming {
         self.unless_tainted(worst.copied().unwrap_or(Agreement::Same))
     }
 
-    fn unless_tainted(&self, agreement: Agreement) -> Agreement {
+    pub fn unless_tainted(&self, agreement: Agreement) -> Agreement {
         self.taint
             .filter(|_| agreement == Agreement::Different)
             .map_or(agreement, Agreement::Unsure)
     }
 
-    fn rows(&mut self, run: &[TextRow], replay: &[TextRow], ordered: bool) -> Agreement {
+    fn rows(&mut self, run: &[TextRow], replay: &[TextRow], facts: &Facts) -> Agreement {
         let steady = |cell: &Cell| {
-            cell.clone()
-                .map(|text| if self.volatility.may_vary(&text) { "\0".to_owned() } else { text })
+            let steady = |text: &String| {
+                if self.volatility.may_vary(text) {
+                    "\0".to_owned()
+                } else {
+                    facts.row_order.canonical(text)
+                }
+            };
+            cell.as_ref().map(steady)
         };
         let arranged = |rows: &[TextRow]| {
             let mut rows: Vec<(TextRow, TextRow)> =
                 rows.iter().map(|row| (row.iter().map(steady).collect(), row.clone())).collect();
-            if !ordered {
+            if !facts.ordered {
                 rows.sort();
             }
             rows
@@ -176,9 +192,9 @@ pub fn hangs_on_ties(
     request: &Request,
     replayed: &Reply,
 ) -> Result<bool> {
-    let (traits, sql) = (op.traits(), &*request.sql);
+    let (facts, sql) = (op.facts(), &*request.sql);
     let (Ok(run), Ok(replay)) = (&op.reply.outcome, &replayed.outcome) else { return Ok(false) };
-    if !(traits.ordered || traits.limited) || run.count != replay.count {
+    if !(facts.ordered || facts.limited) || run.count != replay.count {
         return Ok(false);
     }
     let tokens = token::lex(sql).unwrap_or_default().tokens;
@@ -188,10 +204,10 @@ pub fn hangs_on_ties(
         .min();
     let is_limited_at_top =
         ["limit", "fetch"].iter().any(|word| token::find_outermost(&tokens, &[word]).is_some());
-    if traits.writes || !(traits.ordered || is_limited_at_top) {
-        return Ok(!token::contains(&tokens, &["order", "by"]));
+    if facts.writes || !(facts.ordered || is_limited_at_top) {
+        return Ok(facts.limited_blindly);
     }
-    if !traits.limited && !run.rows.iter().sorted().eq(replay.rows.iter().sorted()) {
+    if !facts.limited && !run.rows.iter().sorted().eq(replay.rows.iter().sorted()) {
         return Ok(false);
     }
     let (head, rest) = sql.split_at(tail.map_or(sql.len(), |at| tokens[at].span.start));
@@ -200,7 +216,7 @@ pub fn hangs_on_ties(
     for direction in ["ASC", "DESC"] {
         let breakers = (1..=width).map(|column| format!("{column} {direction}")).join(", ");
         let probe =
-            format!("{head} {} {breakers} {rest}", if traits.ordered { "," } else { "ORDER BY" });
+            format!("{head} {} {breakers} {rest}", if facts.ordered { "," } else { "ORDER BY" });
         answers.push(
             engine.run_alone(session, &Request::new(&probe))?.and_then(|reply| reply.outcome.ok()),
         );

@@ -1,19 +1,21 @@
 //! Serial replay: does any order of the committed transactions, run alone, give the same results
-//! and the same final state? It uses neither the write log nor the graph's conclusions.
+//! and the same final state? The same is asked of whole requests. It uses neither the write log nor the graph's conclusions.
 
 mod compare;
+mod request;
 
 use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::Experiment;
 use super::trace::{Op, Trace};
+use super::{Experiment, Player};
 use crate::digest::digest;
-use crate::engine::{Engine, Request, SessionId, SessionSpec, TextRow};
+use crate::engine::{Engine, Request, SessionId, Status, TextRow};
 use crate::error::Result;
 use crate::interrupt;
 use crate::sql::command::Command;
+use crate::sql::facts::Uses;
 use compare::{Agreement, Doubt, Renaming};
 
 /// How often the search may start over from the setup. A real server takes milliseconds for that.
@@ -46,8 +48,11 @@ struct Search<'a> {
     engine: &'a mut dyn Engine,
     trace: &'a Trace,
     last: &'a [Vec<TextRow>],
-    /// The committed transactions, likeliest order first.
+    /// The transactions to put in order, likeliest order first.
     candidates: Vec<usize>,
+    /// The sessions that are run as wholes. One transaction of each is a candidate, and stands for it.
+    requests: &'a [SessionId],
+    has_log: bool,
     keep_session_order: bool,
     /// The transactions that the engine has committed since it was loaded; `None` if it must be reloaded.
     played: Option<Vec<usize>>,
@@ -60,12 +65,34 @@ struct Search<'a> {
     doubt: Option<Doubt>,
 }
 
-pub fn judge(
+pub fn of_transactions(
     experiment: &Experiment,
     engine: &mut dyn Engine,
     trace: &Trace,
     last: &[Vec<TextRow>],
     candidates: Vec<usize>,
+) -> Result<Replay> {
+    judge(experiment, engine, trace, last, candidates, &[])
+}
+
+pub fn of_requests(
+    experiment: &Experiment,
+    engine: &mut dyn Engine,
+    trace: &Trace,
+    last: &[Vec<TextRow>],
+) -> Result<Replay> {
+    let units =
+        trace.judged().into_iter().rev().map(|txn| trace.unit_of(txn)).unique().collect_vec();
+    judge(experiment, engine, trace, last, units.into_iter().rev().collect(), &trace.requests)
+}
+
+fn judge(
+    experiment: &Experiment,
+    engine: &mut dyn Engine,
+    trace: &Trace,
+    last: &[Vec<TextRow>],
+    candidates: Vec<usize>,
+    requests: &[SessionId],
 ) -> Result<Replay> {
     let sessions_repeat =
         !candidates.iter().map(|txn| trace.transactions[*txn].session).all_unique();
@@ -78,6 +105,8 @@ pub fn judge(
         trace,
         last,
         candidates,
+        requests,
+        has_log: false,
         keep_session_order: true,
         played: None,
         settings_seen: Vec::new(),
@@ -99,6 +128,12 @@ pub fn judge(
         Some(doubt) => Replay::Undecided(doubt.reason()),
         None => Replay::Impossible,
     })
+}
+
+/// Whether a rollback may not undo all that it did.
+fn leaves_traces(op: &Op) -> bool {
+    op.sent.request.command == Command::Schema
+        || op.facts().uses.intersects(Uses::SESSION_LOCK | Uses::USER_VARIABLE)
 }
 
 impl Search<'_> {
@@ -148,23 +183,17 @@ impl Search<'_> {
         left.iter().copied().filter(is_free).collect()
     }
 
-    /// A function or a lock could do anything, so only plain queries count as harmless.
+    /// Whether running it can change what those after it get.
     fn may_write(&self, txn: usize) -> bool {
-        let has_routines = self.experiment.scenario.setup.iter().any(|statement| {
-            ["function", "procedure"]
-                .iter()
-                .any(|word| statement.sql.text.to_ascii_lowercase().contains(word))
-        });
-        let is_query = |op: &Op| {
-            let sql = op.sent.request.sql.to_ascii_lowercase();
-            ["select", "with", "values", "table", "("].iter().any(|start| sql.starts_with(start))
-                && !sql.contains("advisory")
-                && !op.traits().writes
+        let session = self.trace.transactions[txn].session;
+        let is_part = |op: &Op| match self.requests.contains(&session) {
+            true => op.sent.session == session,
+            false => op.sent.txn == Some(txn),
         };
-        self.trace.ops_of(txn).any(|(_, op)| match op.sent.request.command {
-            Command::Data(_) => has_routines || !is_query(op),
-            Command::Schema | Command::Set { .. } => true,
-            _ => false,
+        self.trace.ops.iter().filter(|op| is_part(op)).any(|op| {
+            op.facts().may_write()
+                || leaves_traces(op)
+                || matches!(op.sent.request.command, Command::Set { .. })
         })
     }
 
@@ -178,16 +207,11 @@ impl Search<'_> {
             return Ok(false);
         }
         self.reloads_left -= 1;
-        self.experiment.reset(self.engine)?;
-        let scenario = &self.experiment.scenario;
-        for session in &scenario.sessions {
-            self.engine.open(&SessionSpec {
-                name: &session.name,
-                isolation: self.experiment.level.isolation,
-                on_replica: false,
-            })?;
-        }
-        (self.played, self.settings_seen) = (Some(Vec::new()), vec![0; scenario.sessions.len()]);
+        self.has_log = self.experiment.reset(self.engine)?.log_gap.is_none()
+            && self.experiment.setup.log_writes;
+        self.experiment.open_sessions(self.engine, false)?;
+        (self.played, self.settings_seen) =
+            (Some(Vec::new()), vec![0; self.experiment.scenario.sessions.len()]);
         self.renaming.forget();
         for &txn in order {
             if !self.attempt(txn)? {
@@ -205,20 +229,47 @@ impl Search<'_> {
         agreement == Agreement::Same
     }
 
-    /// Runs one transaction, and says whether it gave what it gave in the run.
+    /// Runs one transaction or request, and says whether it gave what it gave in the run.
     fn attempt(&mut self, txn: usize) -> Result<bool> {
+        let session = self.trace.transactions[txn].session;
+        let fits = if self.requests.contains(&session) {
+            let player =
+                Player::new(self.experiment, self.engine.identity().profile.dialect, self.has_log);
+            let agreement = request::attempt(
+                self.experiment,
+                self.engine,
+                player,
+                self.trace,
+                session,
+                &mut self.renaming,
+            )?;
+            self.played.take_if(|_| agreement != Agreement::Same);
+            self.accepts(agreement)
+        } else {
+            self.attempt_transaction(txn)?
+        };
+        self.played.iter_mut().filter(|_| fits).for_each(|played| played.push(txn));
+        Ok(fits)
+    }
+
+    fn attempt_transaction(&mut self, txn: usize) -> Result<bool> {
         let trace = self.trace;
         let session = trace.transactions[txn].session;
         self.repeat_settings(session, trace.transactions[txn].began)?;
         let before = self.renaming.clone();
-        let ops: Vec<&Op> =
-            trace.ops_of(txn).map(|(_, op)| op).filter(|op| !op.lost_to_concurrency()).collect();
+        // Alone, a table lock changes no result, and one of MySQL's would outlast the transaction.
+        let is_needed = |op: &&Op| {
+            !op.lost_to_concurrency()
+                && (op.sent.request.command != Command::LockTable || op.error().is_some())
+        };
+        let ops: Vec<&Op> = trace.ops_of(txn).map(|(_, op)| op).filter(is_needed).collect();
+        let mut status = Status::Idle;
         for (at, op) in ops.iter().enumerate() {
             let request = Request {
                 sql: self.renaming.apply(&op.sent.request.sql),
                 pinned: op.reply.draws.clone(),
                 wants_types: false,
-                command: op.sent.request.command.clone(),
+                ..op.sent.request.clone()
             };
             // Alone, only a lock that outlasts transactions can block. Then this order cannot be.
             let Some(reply) = self.engine.run_alone(session, &request)? else {
@@ -233,27 +284,25 @@ impl Search<'_> {
                 }
                 agreement => agreement,
             };
+            status = reply.status;
             if !self.accepts(agreement) {
-                let has_committed = at + 1 == ops.len()
-                    && !matches!(ops[0].sent.request.command, Command::Begin(_));
-                let leaves_traces = ops[..=at].iter().any(|op| {
-                    op.sent.request.command == Command::Schema
-                        || op.sent.request.sql.contains("advisory")
-                });
-                if leaves_traces || (has_committed && self.may_write(txn)) {
-                    self.played = None;
-                } else if !has_committed {
-                    self.engine.run_alone(session, &Request::new("ROLLBACK"))?;
-                }
+                let is_undone = match status {
+                    Status::Idle => !self.may_write(txn),
+                    _ => self
+                        .engine
+                        .run_alone(session, &Request::new("ROLLBACK"))?
+                        .is_some_and(|reply| reply.status == Status::Idle),
+                };
+                self.played
+                    .take_if(|_| !is_undone || ops[..=at].iter().any(|op| leaves_traces(op)));
                 self.renaming = before;
                 return Ok(false);
             }
         }
         // The run may have committed it implicitly, by starting the next.
-        if ops.len() > 1 && !ops[ops.len() - 1].sent.request.command.ends_transaction() {
+        if status != Status::Idle {
             self.engine.run_alone(session, &Request::new("COMMIT"))?;
         }
-        self.played.iter_mut().for_each(|played| played.push(txn));
         Ok(true)
     }
 

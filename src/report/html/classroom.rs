@@ -12,7 +12,7 @@ use crate::lab::Run;
 use crate::report::matrix::Matrix;
 use crate::report::run::player;
 use crate::report::textbook::Theory;
-use crate::report::{Page, advise, explore, printable};
+use crate::report::{Page, advise, caveats, explore, printable, words};
 use crate::scenario::Scenario;
 
 pub const SCRIPT: &str = include_str!("classroom.js");
@@ -95,6 +95,7 @@ pub fn stage(scenario: &Scenario, seats: &[Seat], columns: &[(Seat, Showing)]) -
     let heading = &scenario.heading;
     html! {
         .story { h1 { (printable(if heading.title.is_empty() { "Your own scenario" } else { &heading.title })) } " " (printable(&heading.story)) }
+        @for warning in words::warnings(scenario) { p.bad { "Warning: " (printable(&warning)) } }
         (player::player(scenario, columns))
         form #next {
             input name="session" list="sessions" placeholder="session" aria-label="Session" required size="8" autocomplete="off";
@@ -129,7 +130,11 @@ pub fn explorations(engine: &str, all: &[Exploration]) -> Markup {
                         (loader(&format!("Load: {}", explore::what_happens(finding)), &finding.scenario, Seat { engine, level: exploration.level })) " "
                     }
                 }
+                @for caveat in caveats::of(exploration) {
+                    p.note.bad[caveat.tone.is_some()] { "At " (exploration.level.spoken()) ", " (printable(&caveat.text)) }
+                }
             }
+            @if let Some(meaning) = caveats::meaning_of_safe(all) { p.note { (printable(&meaning)) } }
         },
     )
 }
@@ -144,6 +149,7 @@ pub fn advice<'a>(advice: &Advice, seat: impl Fn(&Level) -> Seat<'a>) -> Markup 
                 p { b.good { "✓ " } b { (printable(&trial.summary)) } ". Cost: " (printable(&advise::cost(trial))) ". " (loader("Load", &trial.scenario, seat(trial.exploration.level))) }
                 (Page::markup(|page| advise::show_diff(advice, trial, page)))
             }
+            @if let Some(meaning) = caveats::meaning_of_safe(advice.fixes().map(|trial| &trial.exploration)) { p.note { (printable(&meaning)) } }
             @for trial in advice.failures() {
                 p {
                     b.bad { "✗ " } (printable(&trial.summary)) ". " (printable(&advise::why_not(trial))) " "

@@ -14,7 +14,13 @@ fn moment_of(run: &Run, op: usize) -> Option<usize> {
 
 pub fn picture(run: &Run, entries: &[Entry], links: &[Link]) -> Picture {
     let frame = |op: usize| moment_of(run, op).map_or(run.frames.len() + 1, |at| entries[at].frame);
-    let nodes = run.trace.transactions.iter().enumerate().map(|(txn, about)| Node {
+    let node_of = |txn: usize| run.graph.node(&run.trace, txn);
+    let last_of = |node: usize| {
+        run.trace.transactions
+            [(0..run.trace.transactions.len()).rfind(|txn| node_of(*txn) == node).unwrap_or(node)]
+    };
+    let nodes = (0..run.trace.transactions.len()).filter(|txn| node_of(*txn) == *txn);
+    let nodes = nodes.map(|txn| (txn, last_of(txn))).map(|(txn, about)| Node {
         session: about.session,
         appears_at: run.trace.ops_of(txn).next().map_or(0, |(op, _)| frame(op)),
         fate: Some((

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use crate::engine::{Answer, SessionId};
+use crate::engine::{Answer, SessionId, Status};
 use crate::lab::{Moment, Op, Run, Skip};
 use crate::report::page::Tone;
 use crate::report::{Page, words};
-use crate::scenario::Scenario;
+use crate::scenario::{Action, Scenario};
 
 const NARROWEST_COLUMN: usize = 20;
 const ROWS_SHOWN: usize = 6;
@@ -82,17 +82,29 @@ fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
     let scenario = &run.scenario;
     let sql = |text: &str| words::shorten(text, LONGEST_SQL);
     let written = |step: &usize| sql(&scenario.steps[*step].text);
+    let retry = |step: &usize| match scenario.steps[*step].action {
+        Action::Retry => written(step),
+        _ => "RETRY".into(),
+    };
     let (statement, results, tone) = match moment {
         Moment::Finished(at) => {
             let op = &run.trace.ops[*at];
-            let opening = if op.sent.wait.is_some() {
+            let opening = if op.sent.is_autocommit && op.sent.wait.is_none() {
+                "… commits".to_owned()
+            } else if op.sent.wait.is_some() {
                 "… goes on".to_owned()
             } else {
                 sql(&op.sent.request.sql)
             };
             (
                 opening,
-                result(run, *at, op),
+                result(run, *at, op)
+                    .into_iter()
+                    .chain(
+                        (op.reply.status == Status::Uncommitted)
+                            .then(|| "· not yet committed".into()),
+                    )
+                    .collect(),
                 Some(if op.error().is_some() { Tone::Bad } else { Tone::Good }),
             )
         }
@@ -106,6 +118,8 @@ fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
                 Skip::GuardFalse => "false, so skipped",
                 Skip::TransactionFailed => "skipped after the error",
                 Skip::TransactionEnded => "skipped: already ended",
+                Skip::GaveUp => "skipped: it has given up",
+                Skip::NothingToDo => "nothing to do",
             };
             (words::shorten(&written(step), 60), vec![format!("· {why}")], None)
         }
@@ -114,6 +128,12 @@ fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
         }
         Moment::Asserted { step, held: false } => {
             (written(step), vec!["✗ FAILS".into()], Some(Tone::Bad))
+        }
+        Moment::Retried { step, attempt } => {
+            (retry(step), vec![format!("→ attempt {attempt}")], Some(Tone::Unsure))
+        }
+        Moment::GaveUp { step, attempts } => {
+            (retry(step), vec![format!("✗ gives up after {attempts} attempts")], Some(Tone::Bad))
         }
         Moment::Replica { step } => {
             (format!("replica: {}", written(step)), Vec::new(), Some(Tone::Good))
@@ -164,7 +184,7 @@ fn result(run: &Run, at: usize, op: &Op) -> Vec<String> {
                 .chain(more)
                 .collect()
         }
-        Ok(Answer { count: Some(count), .. }) if op.traits().writes => {
+        Ok(Answer { count: Some(count), .. }) if op.facts().writes => {
             vec![format!("→ {}", words::count(*count as usize, "row"))]
         }
         Ok(_) => {

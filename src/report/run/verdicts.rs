@@ -5,7 +5,8 @@ use itertools::Itertools;
 use crate::lab::{Prevention, Replay, Run, Verdict};
 use crate::report::page::Tone;
 use crate::report::proof::Proof;
-use crate::report::{Page, words};
+use crate::report::{Page, remarks, words};
+use crate::sql::Cause;
 
 const ROWS_SHOWN: usize = 12;
 const LABEL_WIDTH: usize = 15;
@@ -22,6 +23,9 @@ pub fn tone(run: &Run) -> Tone {
 pub fn headline(run: &Run) -> String {
     match run.verdict() {
         Verdict::Clean(Prevention::Snapshot) => "clean".into(),
+        Verdict::Clean(Prevention::Abort(error)) if error.cause == Cause::Deadlock => {
+            format!("clean, but {}", words::summary(run))
+        }
         Verdict::Clean(_) => format!("clean, {}", words::summary(run)),
         _ => words::summary(run),
     }
@@ -53,7 +57,17 @@ pub fn write(run: &Run, page: &mut Page) {
     for (invariant, holds) in run.scenario.invariants.iter().zip(&run.ending.invariants_hold) {
         verdict(
             "Invariant",
-            format!("{}: {}", if *holds { "holds" } else { "BROKEN" }, invariant.name),
+            format!(
+                "{}: {}",
+                if *holds {
+                    "holds"
+                } else if run.gave_up() {
+                    "false, but not judged"
+                } else {
+                    "BROKEN"
+                },
+                invariant.name
+            ),
         );
     }
     for step in run.trace.failed_assertions() {
@@ -67,6 +81,7 @@ pub fn write(run: &Run, page: &mut Page) {
         );
     }
     verdict("Serial replay", replay(run));
+    run.atomicity.iter().for_each(|atomicity| verdict("Requests", requests(run, atomicity)));
     verdict("Graph", graph(run));
     // A lost update is also a G-single cycle, and is drawn once.
     for finding in run.graph.findings.iter().unique_by(|finding| {
@@ -77,7 +92,7 @@ pub fn write(run: &Run, page: &mut Page) {
         page.title(&proof.title);
         proof.write_words(page);
     }
-    for remark in words::remarks(run) {
+    for remark in remarks::of(run) {
         page.gap();
         page.paragraph(&remark);
     }
@@ -99,8 +114,25 @@ fn replay(run: &Run) -> String {
         }
         Replay::Impossible => format!(
             "NOT SERIALIZABLE: no order of {} gives these results",
-            words::list(run.trace.committed().into_iter().sorted().map(|txn| words::txn(run, txn)))
+            words::list(run.trace.judged().into_iter().sorted().map(|txn| words::txn(run, txn)))
         ),
+        Replay::Undecided(reason) => format!("undecided: {reason}"),
+    }
+}
+
+fn requests(run: &Run, atomicity: &Replay) -> String {
+    match atomicity {
+        Replay::Serial { order, .. } => {
+            format!("atomic, as {}", order.iter().map(|txn| words::txn(run, *txn)).join(" then "))
+        }
+        Replay::Impossible => {
+            let units =
+                run.trace.judged().into_iter().map(|txn| run.trace.unit_of(txn)).sorted().dedup();
+            format!(
+                "NOT ATOMIC: run one after another, in any order, {} do not end this way",
+                words::list(units.map(|txn| words::txn(run, txn)))
+            )
+        }
         Replay::Undecided(reason) => format!("undecided: {reason}"),
     }
 }
@@ -110,7 +142,7 @@ fn graph(run: &Run) -> String {
     let found = match &graph.findings[..] {
         [] => "no cycle".to_owned(),
         findings => findings.iter().map(|finding| finding.anomaly).join(", "),
-    };
+    } + if graph.has_requests_as_nodes { ", among whole requests" } else { "" };
     let steps =
         graph.unexplained.iter().map(|op| words::step(run, run.trace.ops[*op].sent.step)).unique();
     match &graph.gap {

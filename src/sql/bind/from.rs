@@ -3,6 +3,7 @@
 
 use sqlparser::ast::{self, Expr as Ast, JoinConstraint, JoinOperator, TableFactor};
 
+use super::locking::has_locking_clause;
 use super::predicate::chain;
 use super::query::Draft;
 use super::scope::{self, Columns, Named};
@@ -34,7 +35,10 @@ impl Binder<'_> {
         for condition in selection.into_iter().flat_map(|all| chain(all, &ast::BinaryOperator::And))
         {
             let (subject, query, kind) = match condition {
-                Ast::Exists { subquery, negated } => {
+                // One that locks stays a subquery, which stops at its first row.
+                Ast::Exists { subquery, negated }
+                    if !has_locking_clause(subquery, self.catalog) =>
+                {
                     (None, subquery, if *negated { JoinKind::Anti } else { JoinKind::Semi })
                 }
                 Ast::In {
@@ -227,8 +231,16 @@ impl Binder<'_> {
             || own.is_empty()
             || (nullable && !draft.select.output.iter().all(turns_null))
         {
+            let locks = !draft.select.locks.is_empty() || self.locks_within(&draft.select.from);
+            // Planning it uses up the drafts of the subqueries inside it, which may be needed again.
+            let kept = locks.then(|| (draft.clone(), self.locking_drafts.clone()));
             let query = self.finish(draft)?;
-            return self.derived(query, false);
+            let (block, columns) = self.derived(query, false)?;
+            if let Some((draft, inner)) = kept {
+                self.locking_drafts = inner;
+                self.locking_drafts.extend(block.sources().iter().zip([draft]));
+            }
+            return Ok((block, columns));
         }
         let output = draft
             .select

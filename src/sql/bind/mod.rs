@@ -9,11 +9,14 @@ mod constraint;
 mod ddl;
 mod expr;
 mod from;
+mod locking;
 mod predicate;
 mod query;
 mod scope;
 mod select;
 mod write;
+
+use std::collections::BTreeMap;
 
 use sqlparser::ast;
 
@@ -23,7 +26,7 @@ use super::plan::{Body, Estimate, Plan, Planner, Query, TableLock};
 use super::value::{Locale, Type, Value};
 use super::{SqlError, SqlResult, parse};
 pub use ddl::{Migration, apply_ddl};
-use query::Cte;
+use query::{Cte, Draft};
 use scope::Scope;
 
 /// `BETWEEN` and its kin copy their operands, so a short statement can ask for a vast expression.
@@ -38,6 +41,8 @@ struct Binder<'a> {
     /// One for each enclosing query, innermost last.
     scopes: Vec<Scope>,
     ctes: Vec<Cte>,
+    /// Subqueries in FROM that lock rows, kept so that they can be planned again: see [`locking`].
+    locking_drafts: BTreeMap<Source, Draft>,
     side_effects: Vec<QueryId>,
     table_locks: Vec<(TableId, TableLock)>,
     writes: bool,
@@ -98,6 +103,7 @@ impl<'a> Binder<'a> {
             tables: vec![None],
             scopes: vec![Scope::default()],
             ctes: Vec::new(),
+            locking_drafts: BTreeMap::new(),
             side_effects: Vec::new(),
             table_locks: Vec::new(),
             writes: false,
@@ -125,7 +131,14 @@ impl<'a> Binder<'a> {
         outer: Sources,
         estimate: Estimate,
     ) -> QueryId {
-        self.queries.push(Query { body, columns, outer, estimate });
+        self.queries.push(Query {
+            body,
+            columns,
+            outer,
+            estimate,
+            locks: false,
+            has_one_reader: false,
+        });
         QueryId(self.queries.len() - 1)
     }
 

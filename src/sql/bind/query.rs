@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, SetExpr};
 
+use super::locking::{has_locking_clause, watching};
 use super::scope::{self, Columns, Named};
 use super::{Binder, fold, name_parts, refuse, sources_of, unsupported};
 use crate::sql::expr::{Expr, QueryId, Source, Sources};
@@ -13,6 +14,7 @@ use crate::sql::value::Type;
 use crate::sql::{SqlError, SqlResult};
 
 /// A SELECT that has not been planned yet, and so can still be merged into the query around it.
+#[derive(Clone)]
 pub struct Draft {
     pub select: Select<Block>,
     pub names: Vec<String>,
@@ -61,12 +63,27 @@ impl Binder<'_> {
     pub(super) fn finish(&mut self, Draft { mut select, names }: Draft) -> SqlResult<QueryId> {
         select.output =
             select.output.into_iter().map(|expr| self.settled(expr)).collect::<SqlResult<_>>()?;
+        let locks_below = self.locks_within(&select.from);
+        let is_sorted_below = select.from.sources().iter().any(|source| {
+            // A CTE's order is not known here.
+            self.locking_drafts.get(&source).is_none_or(|inner| !inner.select.order.is_empty())
+        });
+        let may_skip_sort =
+            locks_below && is_sorted_below && select.limit.is_some() && !select.order.is_empty();
+        let mut watched = self.narrow_locks(&mut select.from, false)?;
+        if may_skip_sort {
+            watched |= select.from.sources();
+        }
+        let locks = locks_below || !select.locks.is_empty();
         select.sources |= select.from.sources();
         let outer = (select.from.outer() | sources_of(select.expressions())) - select.sources;
         let columns =
             names.into_iter().zip(select.output.iter().map(|expr| expr.ty.clone())).collect();
-        let (select, estimate) = self.planner().plan_select(select);
-        Ok(self.add_query(Body::Select(Box::new(select)), columns, outer, estimate))
+        let (mut select, estimate) = self.planner().plan_select(select);
+        select.from = watching(select.from, watched, may_skip_sort);
+        let query = self.add_query(Body::Select(Box::new(select)), columns, outer, estimate);
+        self.queries[query.0].locks = locks;
+        Ok(query)
     }
 
     fn with_ctes<T>(
@@ -172,12 +189,15 @@ impl Binder<'_> {
             first.estimate.rows + second.estimate.rows,
             first.estimate.cost + second.estimate.cost,
         );
-        self.add_query(
+        let locks = first.locks || second.locks;
+        let query = self.add_query(
             body,
             first.columns.clone(),
             (first.outer | second.outer) - own,
             Estimate { rows, cost, startup: 0.0 },
-        )
+        );
+        self.queries[query.0].locks = locks;
+        query
     }
 
     pub(super) fn values(&mut self, mut rows: Vec<Vec<Expr>>) -> SqlResult<QueryId> {
@@ -228,7 +248,11 @@ impl Binder<'_> {
         let definition = if recursive && references(&cte.query, &name) > 0 {
             let query = self.recursive(&cte.query, &name, &columns)?;
             if has_one_reader { Definition::Streamed(query) } else { Definition::Shared(query) }
-        } else if !writes && is_inlinable(cte) && has_one_reader {
+        } else if !writes
+            && is_inlinable(cte)
+            && has_one_reader
+            && !has_locking_clause(&cte.query, self.catalog)
+        {
             Definition::Inline { query: cte.query.clone(), scopes: self.scopes.len() }
         } else {
             refuse(&[(
@@ -236,6 +260,7 @@ impl Binder<'_> {
                 "a data-modifying CTE below the top level",
             )])?;
             let query = self.query(&cte.query)?;
+            self.queries[query.0].has_one_reader = has_one_reader;
             self.side_effects.extend(writes.then_some(query));
             Definition::Shared(query)
         };
@@ -353,6 +378,5 @@ fn is_inlinable(cte: &ast::Cte) -> bool {
         }
     };
     cte.materialized != Some(ast::CteAsMaterialized::Materialized)
-        && cte.query.locks.is_empty()
         && ast::visit_expressions(&cte.query, calls).is_continue()
 }

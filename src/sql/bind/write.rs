@@ -4,6 +4,7 @@ use sqlparser::ast::{self, Expr as Ast};
 
 use super::coerce::null;
 use super::from::plain_table;
+use super::locking::watching;
 use super::scope::Named;
 use super::{Binder, fold, object_name, refuse, unsupported};
 use crate::sql::catalog::{Column, Generation, Index, Table, TableId};
@@ -11,8 +12,8 @@ use crate::sql::expr::{Expr, QueryId, Source, Sources};
 use crate::sql::parse::{self, BRIDGE_QUOTE};
 use crate::sql::plan::block::{Block, Relation};
 use crate::sql::plan::{
-    Action, Assignments, Body, ConflictUpdate, Estimate, IfLocked, OnConflict, RowLock, TableLock,
-    Write,
+    Action, Assignments, Body, ConflictUpdate, Estimate, IfLocked, Node, OnConflict, RowLock,
+    TableLock, Write,
 };
 use crate::sql::value::cast::Coercion;
 use crate::sql::{SqlError, SqlResult, SqlState};
@@ -98,7 +99,7 @@ impl<'a> Binder<'a> {
         };
         let (target, block) = self.target_rows(&update.table, others, update.selection.as_ref())?;
         let set = self.assignments(target.table, &update.assignments)?;
-        let (from, estimate) = self.planner().plan_target(block);
+        let (from, estimate) = self.plan_target(block)?;
         self.finish_write(
             target,
             Action::Update { from, set },
@@ -130,8 +131,14 @@ impl<'a> Binder<'a> {
             delete.using.as_deref().unwrap_or_default(),
             delete.selection.as_ref(),
         )?;
-        let (from, estimate) = self.planner().plan_target(block);
+        let (from, estimate) = self.plan_target(block)?;
         self.finish_write(target, Action::Delete { from }, delete.returning.as_deref(), estimate)
+    }
+
+    fn plan_target(&mut self, mut block: Block) -> SqlResult<(Node, Estimate)> {
+        let watched = self.narrow_locks(&mut block, false)?;
+        let (node, estimate) = self.planner().plan_target(block);
+        Ok((watching(node, watched, false), estimate))
     }
 
     fn assignments(

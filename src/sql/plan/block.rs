@@ -4,13 +4,13 @@ use super::{IfLocked, JoinKind, RowLock};
 use crate::sql::catalog::TableId;
 use crate::sql::expr::{Comparison, Expr, Op, QueryId, Source, Sources};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Block {
     pub items: Vec<Item>,
     pub conditions: Vec<Expr>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Item {
     pub relation: Relation,
     pub kind: JoinKind,
@@ -18,7 +18,7 @@ pub struct Item {
     pub on: Vec<Expr>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Relation {
     Table { source: Source, table: TableId, intent: Option<(RowLock, IfLocked)> },
     Derived { source: Source, query: QueryId, shared: bool, outer: Sources },
@@ -83,7 +83,7 @@ impl Block {
     }
 
     /// From `a = b` and `a = 1`, concludes `b = 1`, which an index on `b` can use.
-    pub(super) fn spread_constants(&mut self) {
+    pub fn spread_constants(&mut self) {
         let local = self.sources();
         let constant_for = |conditions: &[Expr], column: &Expr| {
             let mut sides =

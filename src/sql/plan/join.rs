@@ -253,7 +253,13 @@ impl Planner<'_> {
                     loops,
                 };
                 let path = reader.best_path(&filter, goal);
-                let node = Node::Scan(Scan { source, table, access: path.access, filter, intent });
+                let node = Node::Scan(Scan {
+                    source,
+                    table,
+                    access: path.access,
+                    filter: in_order_of_testing(filter),
+                    intent,
+                });
                 Joined {
                     node,
                     estimate: path.estimate,
@@ -278,7 +284,7 @@ impl Planner<'_> {
             joined.estimate.rows = estimate::whole_rows(
                 joined.estimate.rows * self.selectivity(joined.sources).of_all(&conditions),
             );
-            joined.node = Node::Filter(Box::new(joined.node), conditions);
+            joined.node = Node::Filter(Box::new(joined.node), in_order_of_testing(conditions));
         }
         joined
     }
@@ -288,13 +294,39 @@ impl Planner<'_> {
     }
 }
 
+/// PostgreSQL tests the cheapest condition first, and of equally cheap ones the equalities last.
+/// That shows where a condition has an effect, such as taking an advisory lock.
+fn in_order_of_testing(mut conditions: Vec<Expr>) -> Vec<Expr> {
+    fn calls(expr: &Expr) -> usize {
+        let is_call = matches!(
+            expr.op,
+            Op::Compare(_)
+                | Op::Arithmetic(_)
+                | Op::Call(_)
+                | Op::IsDistinct
+                | Op::Any(_)
+                | Op::Effect(_)
+        );
+        let widens = matches!(expr.op, Op::Cast(..)) && expr.args[0].ty != expr.ty;
+        usize::from(is_call || widens) + expr.args.iter().map(calls).sum::<usize>()
+    }
+    if conditions.iter().any(Expr::is_volatile) {
+        conditions.sort_by_key(|condition| {
+            (calls(condition), equality(condition).is_some() && !condition.is_volatile())
+        });
+    }
+    conditions
+}
+
 /// The sources of a semi-join that was moved to the front, if one was.
 fn leads(node: &Node) -> Sources {
     fn sources(node: &Node) -> Sources {
         match node {
             Node::One => Sources::default(),
             Node::Scan(Scan { source, .. }) | Node::Derived { source, .. } => (*source).into(),
-            Node::Filter(below, _) | Node::Unique(below, _) => sources(below),
+            Node::Filter(below, _) | Node::Unique(below, _) | Node::Watch { below, .. } => {
+                sources(below)
+            }
             Node::Join(join) => sources(&join.outer) | join.inner_sources,
         }
     }

@@ -35,6 +35,10 @@ pub struct Query {
     /// The rows of enclosing queries that it reads. With none, one run serves the whole statement.
     pub outer: Sources,
     pub estimate: Estimate,
+    /// Whether producing a row locks one, so that it matters how far it is run.
+    pub locks: bool,
+    /// For a CTE.
+    pub has_one_reader: bool,
 }
 
 #[derive(Debug)]
@@ -70,7 +74,7 @@ pub enum Combination {
 
 /// A SELECT, generic over its FROM clause: a [`block::Block`] before planning and a [`Node`] after.
 /// The fields are in the order in which they apply.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Select<From = Node> {
     pub from: From,
     pub sources: Sources,
@@ -83,7 +87,7 @@ pub struct Select<From = Node> {
     pub output: Vec<Expr>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Grouping {
     pub keys: Vec<Expr>,
     /// Their values make up the row of `source`.
@@ -92,7 +96,7 @@ pub struct Grouping {
     pub having: Vec<Expr>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct AggregateCall {
     pub function: Aggregate,
     pub args: Vec<Expr>,
@@ -161,6 +165,13 @@ pub enum Node {
     /// Keeps one combination for each value of the keys.
     Unique(Box<Node>, Vec<Expr>),
     Join(Box<Join>),
+    /// Notes whether another plan might lock other rows of these subqueries.
+    Watch {
+        below: Box<Node>,
+        sources: Sources,
+        /// A server may find their rows sorted already, and stop at a LIMIT above.
+        may_skip_sort: bool,
+    },
 }
 
 #[derive(Clone, Debug)]

@@ -2,6 +2,7 @@
 
 mod effect;
 mod foreign_key;
+mod locking_subquery;
 mod query;
 pub mod row_lock;
 mod scan;
@@ -9,7 +10,7 @@ mod select;
 mod store;
 mod write;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::heap::Heap;
@@ -78,6 +79,8 @@ struct Query<'q, 'a> {
     results: Vec<Option<Arc<[Row]>>>,
     /// The newest rows of each recursive query under way.
     working: Vec<(crate::sql::expr::Source, Arc<[Row]>)>,
+    /// What each subquery that locks rows has produced.
+    locked: BTreeMap<crate::sql::expr::Source, locking_subquery::Produced>,
     /// How many rows the statement's own INSERT, UPDATE or DELETE has changed.
     changed: Option<u64>,
 }

@@ -41,6 +41,7 @@ impl<'q, 'a> Query<'q, 'a> {
             frame,
             results,
             working: Vec::new(),
+            locked: BTreeMap::new(),
             changed: None,
         }
     }

@@ -187,7 +187,7 @@ impl Query<'_, '_> {
             Node::Filter(below, conditions) => {
                 self.still_matches(below)? && Expr::all_hold(conditions, self)?
             }
-            Node::Unique(below, _) => self.still_matches(below)?,
+            Node::Unique(below, _) | Node::Watch { below, .. } => self.still_matches(below)?,
             Node::Join(join) => {
                 let outer = self.still_matches(&join.outer)?;
                 let inner = outer

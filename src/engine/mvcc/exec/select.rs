@@ -147,6 +147,12 @@ impl Query<'_, '_> {
         match node {
             Node::One => sink(self),
             Node::Scan(scan) => self.scan(scan, sink),
+            Node::Derived { source, query, shared } if self.plan.queries[query.0].locks => {
+                self.locking_subquery(*source, *query, *shared, sink)
+            }
+            Node::Watch { below, sources, may_skip_sort } => {
+                self.watch(below, *sources, *may_skip_sort, sink)
+            }
             Node::Derived { source, query, shared } => {
                 let mut each = |this: &mut Self, row| {
                     this.bind(*source, row);

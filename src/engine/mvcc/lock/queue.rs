@@ -103,6 +103,10 @@ impl LockQueues {
         granted
     }
 
+    pub fn awaited_by(&self, session: SessionId) -> Option<Tag> {
+        self.waiting.iter().find(|claim| claim.session == session).map(|claim| claim.tag)
+    }
+
     pub fn is_blocked(&self, session: SessionId) -> bool {
         self.holders_blocking(session).chain(self.waiters_ahead(session)).next().is_some()
     }

@@ -1,0 +1,225 @@
+//! Which statements of MySQL and MariaDB can reach outside the scratch database.
+//!
+//! A routine's body is not quoted, and a statement can start almost anywhere in it. So a phrase is
+//! looked for everywhere, unless it could as well be a name.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast;
+use sqlparser::dialect::MySqlDialect;
+
+use crate::engine::server::confinement::{DYNAMIC_SQL, is_any, opening};
+use crate::sql::parse;
+use crate::sql::token::{self, Kind, Token};
+
+/// No unquoted name can be one of these.
+const RESERVED: &str = "grant revoke kill purge load outfile soname";
+const SERVER_VERBS: &str =
+    "flush reset install uninstall shutdown restart binlog clone import backup cache stop";
+const SERVER_OBJECTS: &str =
+    "database schema user role server tablespace event logfile resource instance undo library";
+const PHRASES: [&str; 17] = [
+    "rename user",
+    "change master",
+    "change replication",
+    "start slave",
+    "start replica",
+    "start all",
+    "start group_replication",
+    "lock instance",
+    "xa prepare",
+    "xa recover",
+    "into dumpfile",
+    "data directory",
+    "index directory",
+    "set default role",
+    "set resource group",
+    "spatial reference",
+    "import tablespace",
+];
+/// Others keep their rows elsewhere: in files of the user's choosing, or on another server.
+const LOCAL_ENGINES: &str = "innodb myisam memory heap aria archive csv blackhole";
+
+pub struct Bounds<'a> {
+    /// The other databases, in lower case.
+    pub neighbours: &'a [String],
+    /// Whether the scenario runs as an account that can reach nothing but the scratch database.
+    pub is_sealed: bool,
+}
+
+/// Each statement in the text. Whether a backslash escapes a quote depends on `sql_mode`, which a
+/// scenario can change, so it is read both ways. The servers run what is in `/*! */` and `/*M! */`.
+fn readings(sql: &str) -> Vec<Vec<Token>> {
+    let sql = sql.replace("/*M!", "/*!");
+    let plain = sql.contains('\\').then(|| sql.replace('\\', " "));
+    let texts = [sql].into_iter().chain(plain);
+    texts
+        .filter_map(|text| token::lex_in(&MySqlDialect {}, &text).ok())
+        .map(|lexed| lexed.tokens)
+        .collect()
+}
+
+/// Whether it would leave the scratch database, after which the lab could not see what it does.
+pub fn changes_database(sql: &str) -> bool {
+    let is_use = |pair: &[Token]| pair[0].is("use") && !is_any(&pair[1], "index key");
+    readings(sql).iter().any(|tokens| tokens.windows(2).any(is_use))
+}
+
+/// With a binary log, only an administrator may define these.
+pub fn defines_function_or_trigger(sql: &str) -> bool {
+    let defines = |tokens: &[Token]| {
+        tokens[0].is("create") && tokens.iter().any(|word| is_any(word, "function trigger"))
+    };
+    readings(sql).iter().any(|tokens| token::statements(tokens).into_iter().any(defines))
+}
+
+impl Bounds<'_> {
+    /// What is wrong with a statement, as the end of "a scenario may not ...".
+    pub fn trespass(&self, sql: &str) -> Option<String> {
+        let readings = readings(sql);
+        if readings.is_empty() {
+            return Some("hold SQL that the lab cannot split into words".into());
+        }
+        readings.iter().find_map(|tokens| {
+            let has_body = token::starts_with(tokens, &["begin", "not"])
+                || tokens
+                    .first()
+                    .is_some_and(|first| is_any(first, "if for while loop repeat case"))
+                || tokens.iter().any(|word| is_any(word, "procedure function trigger"));
+            let mut statements = tokens.split(|token| token.kind == Kind::SemiColon);
+            statements
+                .find_map(|part| (0..part.len()).find_map(|at| self.at(part, at, has_body)))
+                .or_else(|| self.by_neighbours(sql, tokens))
+        })
+    }
+
+    fn at(&self, statement: &[Token], at: usize, has_body: bool) -> Option<String> {
+        let (word, rest) = (&statement[at], &statement[at + 1..]);
+        let before = at.checked_sub(1).map(|before| &statement[before]);
+        if before.is_some_and(|before| before.kind == Kind::Period) {
+            return None;
+        }
+        let next_is = |words: &str| rest.first().is_some_and(|next| is_any(next, words));
+        let is_followed_by_name = rest.first().is_some_and(|next| next.name().is_some());
+        let follows_header = |before: &Token| {
+            before.kind == Kind::RParen || before.word().is_some() || before.kind == Kind::Colon
+        };
+        // MariaDB has `SET STATEMENT ... FOR statement`.
+        let may_be_verb = before
+            .is_none_or(|before| before.is("for") || (has_body && follows_header(before)))
+            && rest.first().is_none_or(|next| next.word().is_some() || next.text().is_some());
+        let is_assigned = before
+            .is_some_and(|before| before.is("set") || before.kind == Kind::Comma)
+            && (has_body || statement[0].is("set"));
+        let object = rest.iter().find(|word| !is_any(word, "or replace"));
+        let is_global = (is_any(word, "global persist persist_only")
+            && is_followed_by_name
+            && !next_is("from as"))
+            || (is_any(word, "@@global @@persist @@persist_only")
+                && rest
+                    .get(2)
+                    .is_some_and(|sign| matches!(sign.kind, Kind::Eq | Kind::Assignment)));
+        if is_any(word, RESERVED) || (is_any(word, SERVER_VERBS) && may_be_verb) {
+            Some(opening(&statement[at..], 1))
+        } else if let Some(phrase) = PHRASES
+            .iter()
+            .find(|phrase| token::starts_with(&statement[at..], &Vec::from_iter(phrase.split(' '))))
+        {
+            Some(format!("use {}", phrase.to_uppercase()))
+        } else if is_any(word, "create alter drop")
+            && object.is_some_and(|object| is_any(object, SERVER_OBJECTS))
+        {
+            // `ALTER TABLE t DROP role` is about a column.
+            let is_column = at > 0 && token::starts_with(statement, &["alter", "table"]);
+            (!is_column).then(|| {
+                format!(
+                    "use {} on a {}",
+                    word.word().unwrap_or_default().to_uppercase(),
+                    object.and_then(Token::name).unwrap_or_default()
+                )
+            })
+        } else if word.is("event") && next_is_schedule(rest) {
+            Some("create an event".into())
+        } else if (is_assigned && is_global)
+            || (word.is("password")
+                && at > 0
+                && statement[at - 1].is("set")
+                && (at == 1 || (has_body && !statement.iter().any(|word| word.is("update")))))
+        {
+            Some("change the server's settings or a password".into())
+        } else if word.is("xa") && next_is("commit") && !token::contains(rest, &["one", "phase"]) {
+            Some("commit a prepared XA transaction".into())
+        } else if word.is("engine")
+            && is_any(&statement[0], "create alter")
+            && before.is_some_and(|before| {
+                !matches!(before.kind, Kind::LParen | Kind::Comma)
+                    && !is_any(before, "add column modify change drop")
+            })
+        {
+            let engine = rest.iter().find(|next| next.kind != Kind::Eq)?;
+            let name = engine.name().or(engine.text().map(str::to_owned))?.to_lowercase();
+            (!self.is_sealed && !LOCAL_ENGINES.split(' ').any(|known| known == name))
+                .then(|| format!("use the storage engine {name}"))
+        } else {
+            let is_dynamic = (word.is("prepare")
+                && rest.get(1).is_some_and(|from| from.is("from")))
+                || (word.is("execute") && next_is("immediate"));
+            (is_dynamic && !self.is_sealed).then(|| DYNAMIC_SQL.into())
+        }
+    }
+
+    fn by_neighbours(&self, sql: &str, tokens: &[Token]) -> Option<String> {
+        let is_query = tokens.first().is_some_and(|first| first.is("select"));
+        let qualifier = |pair: &[Token]| {
+            let name = match &pair[0].kind {
+                Kind::DoubleQuotedString(name) => name.to_lowercase(),
+                _ => pair[0].name()?.to_lowercase(),
+            };
+            let qualifies = pair[1].kind == Kind::Period
+                || matches!(&pair[1].kind, Kind::Number(digits, _) if digits.starts_with('.'));
+            let is_readable =
+                name == "information_schema" || (name == "performance_schema" && is_query);
+            (qualifies && !is_readable && self.neighbours.contains(&name)).then_some(name)
+        };
+        let name = tokens
+            .windows(2)
+            .find_map(qualifier)
+            .filter(|_| !qualifies_only_columns(sql, tokens))?;
+        Some(format!("name the database {name}"))
+    }
+}
+
+fn next_is_schedule(rest: &[Token]) -> bool {
+    (0..rest.len().min(8)).any(|at| token::starts_with(&rest[at..], &["on", "schedule"]))
+}
+
+/// A table or its alias may have the same name as a database, as in `SELECT shop.id FROM shop`.
+fn qualifies_only_columns(sql: &str, tokens: &[Token]) -> bool {
+    let is_qualified = |name: &ast::ObjectName| {
+        if name.0.len() > 1 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let has_qualified_call = |expr: &ast::Expr| match expr {
+        ast::Expr::Function(call) => is_qualified(&call.name),
+        _ => ControlFlow::Continue(()),
+    };
+    // MariaDB's sequences are named where a column could be.
+    let is_plain = !sql.contains(['\\', '"'])
+        && !sql.contains("/*")
+        && !tokens.iter().any(|word| is_any(word, "nextval setval next"));
+    let names_table = |words: &[Token]| {
+        is_any(&words[0], "into insert replace update delete from join using ignore table")
+            && words[2].kind == Kind::Period
+    };
+    is_plain
+        && !tokens.windows(3).any(|words| names_table(words) && !words[0].is("update"))
+        && parse::in_dialect(&MySqlDialect {}, sql).is_some_and(|statement| {
+            matches!(
+                statement,
+                ast::Statement::Query(_)
+                    | ast::Statement::Insert(_)
+                    | ast::Statement::Update(_)
+                    | ast::Statement::Delete(_)
+            ) && ast::visit_relations(&statement, is_qualified).is_continue()
+                && ast::visit_expressions(&statement, has_qualified_call).is_continue()
+        })
+}

@@ -1,0 +1,47 @@
+//! Keeping a scenario inside the lab's scratch space, on a server that holds someone's data.
+//!
+//! There are two guards. Every statement of the file is checked before the first one runs. And
+//! where the server lets the lab make one, the scenario runs as a temporary role that has nothing
+//! but the scratch space. Only with that role may it use SQL whose text cannot be checked.
+
+use crate::engine::{Request, Setup, SetupFailure};
+use crate::error::{Error, Result};
+use crate::sql::token::Token;
+use crate::sql::{SqlError, SqlState};
+
+pub const WAY_OUT: &str = "on a server given by URL, a scenario is kept inside the lab's scratch space. \
+    A throwaway server has no such limit: give --engine just the server's name. Or pass --unconfined, \
+    and the scenario can harm all that the URL's role can";
+
+/// What `trespass` objects to first. It is told whether a statement is the setup's.
+pub fn vet(
+    setup: &Setup,
+    trespass: impl Fn(&Request, bool) -> Option<String>,
+) -> Option<SetupFailure> {
+    let mut all = setup.statements.iter().chain(setup.later.iter()).enumerate();
+    all.find_map(|(at, request)| {
+        let what = trespass(request, at < setup.statements.len())?;
+        let error = SqlError::new(SqlState::UNSUPPORTED, format!("here a scenario may not {what}"));
+        Some(SetupFailure(at, SqlError { hint: Some(WAY_OUT), ..error }))
+    })
+}
+
+pub const DYNAMIC_SQL: &str =
+    "run SQL that is put together as it runs, since that cannot be checked";
+
+pub fn is_any(token: &Token, words: &str) -> bool {
+    words.split_whitespace().any(|word| token.is(word))
+}
+
+/// The first words of a statement, for a message.
+pub fn opening(tokens: &[Token], words: usize) -> String {
+    let words: Vec<&str> = tokens.iter().map_while(Token::word).take(words).collect();
+    format!("use {}", words.join(" ").to_uppercase())
+}
+
+/// It has every kind of character that a server's policy may ask for, and none that needs quoting.
+pub fn password() -> Result<String> {
+    let mut bytes = [0; 20];
+    getrandom::fill(&mut bytes).map_err(Error::new)?;
+    Ok(format!("{}-aZ9", hex::encode(bytes)))
+}

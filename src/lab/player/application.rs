@@ -1,0 +1,315 @@
+//! One session as an application would run it: with variables, guards and retries, and the sense
+//! to stop sending statements to a transaction that is over.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::variables::Variables;
+use crate::digest::digest;
+use crate::engine::{Fallout, SessionId, Status};
+use crate::error::Result;
+use crate::lab::recorder::Recorder;
+use crate::lab::requests;
+use crate::lab::trace::{Moment, Op, Skip, Trace};
+use crate::scenario::{Action, Cue, Scenario, Step, Template};
+use crate::sql::bind;
+use crate::sql::command::Command;
+use crate::sql::facts::Uses;
+
+#[derive(Clone)]
+pub struct Application {
+    session: SessionId,
+    program: Arc<[usize]>,
+    /// The place in the program of its next step, and of the first that it has never got to. They
+    /// differ during a retry.
+    next: usize,
+    reached: usize,
+    pub variables: Variables,
+    pub uses_variables: bool,
+    /// Whether a write or a guard has used a value from an earlier transaction.
+    pub carries_values: bool,
+    /// The earliest transaction behind the values in the statement that it sent last.
+    sent_values_from: usize,
+    flow: Flow,
+    /// While a statement has yet to commit: the variables from before it.
+    uncommitted: Option<Variables>,
+    retries: Option<Box<Retries>>,
+    /// A digest of every statement that it has sent and every answer that it has had.
+    memory: u128,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    Normal,
+    /// An error has ended or poisoned its transaction.
+    Failed,
+    /// A guarded COMMIT or ROLLBACK has ended its transaction early.
+    Ended,
+    GaveUp,
+}
+
+#[derive(Clone)]
+struct Retries {
+    transaction_start: Checkpoint,
+    /// By the place that they start from.
+    made: BTreeMap<usize, usize>,
+    must_roll_back: bool,
+    /// When the present attempt and the one before it were started, if they are retries.
+    started_at: [Option<usize>; 2],
+}
+
+/// Where a retry starts from.
+#[derive(Clone)]
+struct Checkpoint {
+    place: usize,
+    variables: Variables,
+    /// The transactions from this one on belong to the attempt.
+    first_txn: usize,
+}
+
+impl Application {
+    pub fn new(scenario: &Scenario, session: SessionId) -> Self {
+        let program: Arc<[usize]> = scenario.program(session).collect();
+        let mut templates = program.iter().flat_map(|step| scenario.steps[*step].templates());
+        let retries = scenario.may_retry(session).then(|| Retries {
+            transaction_start: Self::first_checkpoint(scenario, session),
+            made: BTreeMap::new(),
+            must_roll_back: false,
+            started_at: [None; 2],
+        });
+        Self {
+            session,
+            uses_variables: templates.any(|template| !template.variables.is_empty()),
+            program: program.clone(),
+            next: 0,
+            reached: 0,
+            variables: Variables::new(&scenario.sessions[session].name),
+            carries_values: false,
+            sent_values_from: 0,
+            flow: Flow::Normal,
+            uncommitted: None,
+            retries: retries.map(Box::new),
+            memory: 0,
+        }
+    }
+
+    fn first_checkpoint(scenario: &Scenario, session: SessionId) -> Checkpoint {
+        Checkpoint {
+            place: 0,
+            variables: Variables::new(&scenario.sessions[session].name),
+            first_txn: 0,
+        }
+    }
+
+    pub fn fingerprint(&self) -> (u128, usize, usize) {
+        (self.memory, self.next, self.reached)
+    }
+
+    /// What it must do before it can take a new step.
+    pub fn pending_cue(&self) -> Option<Cue> {
+        match self.uncommitted {
+            Some(_) => Some(Cue::Autocommit),
+            None => (self.next < self.reached).then_some(Cue::Again),
+        }
+    }
+
+    pub fn next_step(&self) -> usize {
+        self.program[self.next]
+    }
+
+    pub fn is_spent(&self, scenario: &Scenario) -> bool {
+        let rest = || self.program[self.next..].iter().map(|step| &scenario.steps[*step]);
+        let is_skipped = |step: &&Step| {
+            self.flow != Flow::Normal
+                && step.statements().iter().all(|sent| {
+                    sent.command == Command::Data
+                        || (sent.command.ends_transaction() && step.guard.is_some())
+                })
+                && !matches!(step.action, Action::Retry)
+        };
+        let mut played =
+            rest().skip_while(is_skipped).filter(|step| !matches!(step.action, Action::Assert(_)));
+        let has_nothing_to_end = |step: &Step| {
+            self.flow != Flow::Normal
+                && step.statements().iter().any(|statement| statement.command.ends_transaction())
+        };
+        self.pending_cue().is_none()
+            && played.next().is_none_or(has_nothing_to_end)
+            && played.next().is_none()
+    }
+
+    /// Moves past its next step, and says why that is not to be played, if it is not.
+    pub fn advance(&mut self, recorder: &Recorder) -> Result<Option<Skip>> {
+        let (scenario, connection) = (&*recorder.scenario, &recorder.sessions[self.session]);
+        let step = &scenario.steps[self.next_step()];
+        let skip = self.skip_by_flow(step, connection.block.is_some());
+        if skip.is_none() && connection.block.is_none() && self.flow == Flow::Normal {
+            self.mark_transaction_start(recorder);
+        }
+        self.next += 1;
+        self.reached = self.reached.max(self.next);
+        let txn = connection.ordinal();
+        let is_earlier = |template: &Template| {
+            self.variables.origin(template).is_some_and(|origin| origin < txn)
+        };
+        let steers = skip.is_none() && !matches!(step.action, Action::Assert(_));
+        self.carries_values |= steers && step.guard.as_ref().is_some_and(is_earlier);
+        let skip = match &step.guard {
+            Some(guard) if skip.is_none() && !self.holds(guard, scenario)? => {
+                Some(Skip::GuardFalse)
+            }
+            _ => skip,
+        };
+        if let (None, [statement]) = (skip, step.statements()) {
+            let has_hidden_input = statement.facts.uses.contains(Uses::USER_VARIABLE) && txn > 1;
+            self.carries_values |=
+                statement.facts.may_write() && (is_earlier(&statement.sql) || has_hidden_input);
+            self.sent_values_from = self.variables.origin(&statement.sql).unwrap_or(txn).min(txn);
+        }
+        self.variables.missed_a_step |= skip.is_some();
+        Ok(skip)
+    }
+
+    fn skip_by_flow(&mut self, step: &Step, in_block: bool) -> Option<Skip> {
+        let command = step.statements().first().map(|statement| &statement.command);
+        let ends = command.is_some_and(Command::ends_transaction);
+        let recovers =
+            matches!(command, Some(Command::RollbackTo(_))) || matches!(step.action, Action::Retry);
+        match self.flow {
+            Flow::GaveUp => return Some(Skip::GaveUp),
+            Flow::Ended | Flow::Failed
+                if matches!(command, Some(Command::Begin(_))) && !in_block =>
+            {
+                self.flow = Flow::Normal
+            }
+            Flow::Ended => {
+                if ends && step.guard.is_none() {
+                    self.flow = Flow::Normal;
+                }
+                return Some(Skip::TransactionEnded);
+            }
+            Flow::Failed if !ends && !recovers => return Some(Skip::TransactionFailed),
+            Flow::Failed | Flow::Normal => {}
+        }
+        None
+    }
+
+    pub fn holds(&self, condition: &Template, scenario: &Scenario) -> Result<bool> {
+        let sql = self.variables.fill_condition(condition, scenario)?;
+        let value = bind::condition(&sql)
+            .map_err(|error| scenario.bad_condition(condition, &sql, &error))?;
+        Ok(value.is_true())
+    }
+
+    pub fn take_in(&mut self, op: &Op, recorder: &mut Recorder) {
+        let (sent, reply) = (&op.sent, &op.reply);
+        let overwrites = requests::overwrites(recorder, op);
+        self.memory = digest(&(
+            self.memory,
+            sent.step,
+            &reply.outcome,
+            &reply.draws,
+            op.wrote,
+            op.uncertainty(),
+            overwrites,
+        ));
+        let Some(step) = sent.step else { return };
+        let before = self.uncommitted.take();
+        self.uncommitted = (reply.status == Status::Uncommitted).then(|| self.variables.clone());
+        let command = &sent.request.command;
+        match (&reply.outcome, command) {
+            (Ok(_), Command::Begin(_)) if self.uses_variables => {
+                self.variables.set_error(None, None)
+            }
+            (Ok(_), Command::RollbackTo(_)) => self.flow = Flow::Normal,
+            (Ok(answer), _) if self.uses_variables => {
+                self.variables.bind(answer, self.sent_values_from)
+            }
+            (Ok(_), _) => {}
+            (Err(failure), _) => {
+                // A client sees no result of a statement whose commit fails.
+                before.into_iter().for_each(|variables| self.variables = variables);
+                self.variables.missed_a_step = true;
+                self.variables.set_error(Some(failure.error.code), Some(self.sent_values_from));
+                let began_earlier =
+                    sent.txn.is_some_and(|txn| recorder.trace.ops_of(txn).nth(1).is_some());
+                if began_earlier
+                    && matches!(failure.fallout, Fallout::Poisoned | Fallout::RolledBack)
+                {
+                    self.flow = Flow::Failed;
+                }
+            }
+        }
+        if command.ends_transaction() {
+            let is_guarded = recorder.scenario.steps[step].guard.is_some() && !sent.is_autocommit;
+            self.flow = if is_guarded { Flow::Ended } else { Flow::Normal };
+        }
+        if op.error().is_some_and(|error| recorder.scenario.rules.retries(self.session, error)) {
+            let moment = self.retry(recorder, step, false);
+            recorder.trace.timeline.push(moment);
+        }
+    }
+
+    fn mark_transaction_start(&mut self, recorder: &Recorder) {
+        // On MySQL, a level is chosen by a statement before the BEGIN, and lasts for one transaction.
+        let previous =
+            self.next.checked_sub(1).map(|place| &recorder.scenario.steps[self.program[place]]);
+        let follows_choice = previous
+            .into_iter()
+            .flat_map(Step::statements)
+            .any(|statement| matches!(statement.command, Command::SetTransaction(_)));
+        if let Some(retries) = self.retries.as_mut().filter(|_| !follows_choice) {
+            let first_txn = recorder.trace.transactions.len();
+            retries.transaction_start =
+                Checkpoint { place: self.next, variables: self.variables.clone(), first_txn };
+        }
+    }
+
+    /// `IF ... THEN RETRY`.
+    pub fn retry_as_told(&mut self, recorder: &mut Recorder, step: usize) -> Moment {
+        let in_transaction =
+            recorder.sessions[self.session].block.is_some() || self.flow == Flow::Failed;
+        self.retry(recorder, step, !in_transaction)
+    }
+
+    fn retry(&mut self, recorder: &mut Recorder, step: usize, from_the_top: bool) -> Moment {
+        let scenario = &recorder.scenario;
+        let retries = self.retries.as_mut().expect("a session that is told to retry may do so");
+        let from = match from_the_top {
+            true => Self::first_checkpoint(scenario, self.session),
+            false => retries.transaction_start.clone(),
+        };
+        let made = retries.made.entry(from.place).or_insert(0);
+        *made += 1;
+        retries.must_roll_back = recorder.sessions[self.session].block.is_some();
+        if *made >= scenario.most_attempts(self.session) {
+            self.flow = Flow::GaveUp;
+            self.next = self.reached;
+            return Moment::GaveUp { step, attempts: *made };
+        }
+        retries.started_at = [Some(recorder.trace.ops.len()), retries.started_at[0]];
+        (self.next, self.variables, self.flow) = (from.place, from.variables, Flow::Normal);
+        let attempt = recorder.trace.transactions[from.first_txn..].iter_mut();
+        attempt.filter(|txn| txn.session == self.session).for_each(|txn| txn.is_retried = true);
+        Moment::Retried { step, attempt: *made + 1 }
+    }
+
+    /// Whether it has a transaction to give up. It is taken to be given up then.
+    pub fn take_rollback(&mut self) -> bool {
+        self.retries.as_mut().is_some_and(|retries| std::mem::take(&mut retries.must_roll_back))
+    }
+
+    /// After a retry that failed while nobody else ended a transaction, the next would fail too.
+    pub fn backs_off(&self, trace: &Trace) -> bool {
+        self.retries.as_ref().and_then(|retries| retries.started_at[1]).is_some_and(|since| {
+            !trace
+                .transactions
+                .iter()
+                .any(|txn| txn.session != self.session && (since..usize::MAX).contains(&txn.ended))
+        })
+    }
+
+    pub fn stop_backing_off(&mut self) {
+        self.retries.iter_mut().for_each(|retries| retries.started_at[1] = None);
+    }
+}

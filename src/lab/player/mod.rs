@@ -1,0 +1,338 @@
+//! Taking a scenario's sessions through their programs, one turn at a time.
+//!
+//! A step is not always one instant. A statement outside a transaction runs and then commits; one
+//! that waits is released and then goes on; a retry sends earlier steps again. Each of those later
+//! moments is a [`Cue`]. A search gives every cue itself. In a script, a cue that is not written
+//! down comes as soon as it can.
+
+mod application;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Experiment;
+use super::recorder::Recorder;
+use super::requests;
+use super::trace::{Moment, Op, Skip, Trace};
+use crate::digest::digest;
+use crate::engine::{Dialect, Draw, Engine, Holds, Request, SessionId};
+use crate::error::Result;
+use crate::scenario::{Action, Cue, Scenario, Statement, Step, Turn};
+use crate::sql::command::Command;
+use application::Application;
+
+/// A run in progress. Cloning it, beside a fork of the engine, branches the run.
+#[derive(Clone)]
+pub struct Player {
+    recorder: Recorder,
+    dialect: Dialect,
+    applications: Vec<Application>,
+    /// Steps that are due but whose session is busy, earliest first.
+    deferred: Vec<usize>,
+    cues_from: CueSource,
+    /// What has been played, in the order in which it really was.
+    turns: Vec<Turn>,
+    shared_steps: usize,
+    /// Then even a BEGIN shows in the results, through the time that it fixes.
+    reads_clock: bool,
+    /// By step, what it drew in the run that this one repeats.
+    pinned: Arc<BTreeMap<usize, Vec<Draw>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum CueSource {
+    Caller,
+    /// The script, from this step on.
+    Script(usize),
+}
+
+const NO_MORE_CUES: CueSource = CueSource::Script(usize::MAX);
+
+impl Player {
+    /// For sessions that have just been opened. The script's own cues are followed.
+    pub(super) fn new(experiment: &Experiment, dialect: Dialect, has_log: bool) -> Self {
+        let scenario = &experiment.scenario;
+        Self {
+            recorder: Recorder::new(experiment, dialect, has_log),
+            dialect,
+            applications: (0..scenario.sessions.len())
+                .map(|session| Application::new(scenario, session))
+                .collect(),
+            deferred: Vec::new(),
+            cues_from: CueSource::Script(0),
+            turns: Vec::new(),
+            shared_steps: 0,
+            reads_clock: experiment.setup.uses_clock,
+            pinned: Arc::default(),
+        }
+    }
+
+    /// From here on, nothing that takes a cue happens without one.
+    pub fn await_cues(&mut self) {
+        self.cues_from = CueSource::Caller;
+    }
+
+    /// For running programs again: no cue is heeded, and each step draws what it drew before.
+    pub(super) fn repeating(self, pinned: BTreeMap<usize, Vec<Draw>>) -> Self {
+        Self { cues_from: NO_MORE_CUES, pinned: Arc::new(pinned), ..self }
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.recorder.trace
+    }
+
+    /// With the steps that are due and cannot be sent at the end.
+    pub fn turns(&self) -> impl Iterator<Item = Turn> {
+        self.turns.iter().copied().chain(self.deferred.iter().copied().map(Turn::Step))
+    }
+
+    /// Whether the session could take its next step now.
+    pub fn is_free(&self, session: SessionId) -> bool {
+        !self.recorder.is_waiting(session) && self.applications[session].pending_cue().is_none()
+    }
+
+    /// Whether nothing that the session may yet do could matter to a statement of another's.
+    pub fn is_spent(&self, session: SessionId) -> bool {
+        self.applications[session].is_spent(&self.recorder.scenario)
+    }
+
+    pub fn waiting_steps(&self) -> impl Iterator<Item = usize> {
+        self.recorder.sessions.iter().filter_map(|session| session.in_flight.as_ref()?.step)
+    }
+
+    /// How many turns so far could have been noticed by another session.
+    pub fn shared_steps(&self) -> usize {
+        self.shared_steps
+    }
+
+    /// Equal for two runs only if every session has been told the same, and has got as far. Its
+    /// variables, guards and assertions follow from that.
+    pub fn fingerprint(&self) -> u128 {
+        digest(&self.applications.iter().map(Application::fingerprint).collect::<Vec<_>>())
+    }
+
+    /// The cues that could be given now, in the order in which they would come by themselves.
+    pub fn cues(&self) -> Vec<(SessionId, Cue)> {
+        let sessions = || 0..self.applications.len();
+        let pending = |cue: Cue| {
+            let has_it = move |session: &SessionId| {
+                !self.recorder.is_waiting(*session)
+                    && self.applications[*session].pending_cue() == Some(cue)
+            };
+            sessions().filter(has_it).map(move |session| (session, cue))
+        };
+        let may_time_out = |session: &SessionId| {
+            self.recorder.sessions[*session]
+                .waits_for
+                .as_ref()
+                .is_some_and(|wait| wait.may_time_out)
+        };
+        pending(Cue::Autocommit)
+            .chain(self.recorder.released.iter().map(|session| (*session, Cue::Wake)))
+            .chain(pending(Cue::Again))
+            .chain(sessions().filter(may_time_out).map(|session| (session, Cue::Timeout)))
+            .collect()
+    }
+
+    /// Makes a step due. The next to run is always the earliest due whose session is free.
+    pub fn feed(&mut self, engine: &mut dyn Engine, step: usize) -> Result<()> {
+        if let CueSource::Script(next) = &mut self.cues_from {
+            *next = (step + 1).max(*next);
+        }
+        let written = &self.recorder.scenario.steps[step];
+        match written.session.zip(written.cue()) {
+            Some((session, cue)) if self.cues().contains(&(session, cue)) => {
+                self.act(engine, session, cue)?
+            }
+            Some(_) => self
+                .recorder
+                .trace
+                .timeline
+                .push(Moment::Skipped { step, because: Skip::NothingToDo }),
+            None => self.deferred.push(step),
+        }
+        self.catch_up(engine)
+    }
+
+    /// Gives one of [`Self::cues`].
+    pub fn cue(&mut self, engine: &mut dyn Engine, session: SessionId, cue: Cue) -> Result<()> {
+        self.act(engine, session, cue)?;
+        self.catch_up(engine)
+    }
+
+    /// Rolls back open transactions for as long as someone waits and no timeout ends that.
+    pub fn clear_the_way(&mut self, engine: &mut dyn Engine) -> Result<()> {
+        while self.waiting_steps().next().is_some() {
+            let is_idle = |session: &SessionId| {
+                !self.recorder.is_waiting(*session)
+                    && self.recorder.sessions[*session].block.is_some()
+            };
+            match ((0..self.applications.len()).find(is_idle), self.outwait(engine)) {
+                (Some(idle), Err(error)) if error.is_stuck() => {
+                    let finished = self.recorder.roll_back_left_open(engine, idle)?;
+                    self.take_in(&finished)?;
+                    self.catch_up(engine)?;
+                }
+                (_, outcome) => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, engine: &mut dyn Engine) -> Result<Trace> {
+        self.cues_from = NO_MORE_CUES;
+        loop {
+            self.catch_up(engine)?;
+            match self.cues().into_iter().find(|(_, cue)| *cue == Cue::Again) {
+                Some((session, _)) => self.applications[session].stop_backing_off(),
+                None if self.waiting_steps().next().is_some() => self.outwait(engine)?,
+                None => break,
+            }
+        }
+        self.recorder.roll_back_open_transactions(engine)?;
+        let carriers = self.applications.iter().map(|application| application.carries_values);
+        requests::mark(&mut self.recorder.trace, self.recorder.scenario.rules.unit, carriers);
+        Ok(self.recorder.trace)
+    }
+
+    /// Lets one wait end by its timeout, if any has one.
+    fn outwait(&mut self, engine: &mut dyn Engine) -> Result<()> {
+        let finished = self.recorder.outwait(engine)?;
+        self.take_in(&finished)?;
+        self.catch_up(engine)
+    }
+
+    /// Whether this cue is yet to be given for what the session is doing now.
+    fn awaits(&self, session: SessionId, cue: Cue) -> bool {
+        let CueSource::Script(next) = self.cues_from else { return true };
+        let later = self.recorder.scenario.steps.get(next..).unwrap_or_default();
+        let mut cues =
+            later.iter().filter(|step| step.session == Some(session)).map_while(Step::cue);
+        cues.find(|found| *found == cue || *found == Cue::Again) == Some(cue)
+    }
+
+    /// Does all that needs no further word.
+    fn catch_up(&mut self, engine: &mut dyn Engine) -> Result<()> {
+        let scenario = self.recorder.scenario.clone();
+        let comes_by_itself = |this: &Self, (session, cue): (SessionId, Cue)| match cue {
+            Cue::Timeout => false,
+            Cue::Again if this.applications[session].backs_off(this.trace()) => false,
+            _ => !this.awaits(session, cue),
+        };
+        loop {
+            let is_due = |step: &usize| {
+                scenario.steps[*step].session.is_none_or(|session| self.is_free(session))
+            };
+            let next_due = self.deferred.iter().position(is_due);
+            let unasked = (self.cues_from != CueSource::Caller)
+                .then(|| self.cues().into_iter().find(|cue| comes_by_itself(self, *cue)))
+                .flatten();
+            if let Some(session) = self.applications.iter_mut().position(Application::take_rollback)
+            {
+                let finished = self.recorder.abandon(engine, session)?;
+                self.shared_steps += 1;
+                self.take_in(&finished)?;
+            } else if let Some((session, cue)) = unasked {
+                self.act(engine, session, cue)?;
+            } else if let Some(at) = next_due {
+                let step = self.deferred.remove(at);
+                self.turns.push(Turn::Step(step));
+                self.issue(engine, &scenario, step)?;
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    fn act(&mut self, engine: &mut dyn Engine, session: SessionId, cue: Cue) -> Result<()> {
+        self.turns.push(Turn::Cue(session, cue));
+        let finished = match cue {
+            Cue::Again => {
+                let step = self.applications[session].next_step();
+                return self.issue(engine, &self.recorder.scenario.clone(), step);
+            }
+            Cue::Wake => self.recorder.absorb(engine.wake(session)?),
+            Cue::Timeout => self.recorder.time_out(engine, session)?,
+            Cue::Autocommit => {
+                let holds = Holds { commit: false, wake: self.awaits(session, Cue::Wake) };
+                self.recorder.autocommit(engine, session, holds)?
+            }
+        };
+        self.shared_steps += 1;
+        self.take_in(&finished)
+    }
+
+    fn issue(&mut self, engine: &mut dyn Engine, scenario: &Scenario, step: usize) -> Result<()> {
+        let written = &scenario.steps[step];
+        let Some(session) = written.session else {
+            engine.pause_replica(matches!(written.action, Action::PauseReplica(true)))?;
+            self.recorder.trace.timeline.push(Moment::Replica { step });
+            self.shared_steps += 1;
+            let finished = self.recorder.absorb(engine.settle()?);
+            return self.take_in(&finished);
+        };
+        let application = &mut self.applications[session];
+        let moment = match (application.advance(&self.recorder)?, &written.action) {
+            (Some(because), _) => Moment::Skipped { step, because },
+            (None, Action::Send(statement)) => return self.send(engine, session, step, statement),
+            (None, Action::Assert(condition)) => {
+                Moment::Asserted { step, held: application.holds(condition, scenario)? }
+            }
+            (None, Action::Retry) => application.retry_as_told(&mut self.recorder, step),
+            (None, Action::Cue(_) | Action::PauseReplica(_) | Action::Verbatim { .. }) => {
+                return Ok(());
+            }
+        };
+        self.recorder.trace.timeline.push(moment);
+        Ok(())
+    }
+
+    fn send(
+        &mut self,
+        engine: &mut dyn Engine,
+        session: SessionId,
+        step: usize,
+        statement: &Statement,
+    ) -> Result<()> {
+        self.shared_steps += usize::from(!self.is_private(session, &statement.command));
+        let application = &self.applications[session];
+        let sql =
+            application.variables.fill(&statement.sql, &self.recorder.scenario, self.dialect)?;
+        let stands_alone =
+            statement.command == Command::Data && self.recorder.sessions[session].block.is_none();
+        let request = Request {
+            wants_types: application.uses_variables,
+            pinned: self.pinned.get(&step).cloned().unwrap_or_default(),
+            holds: Holds {
+                commit: stands_alone
+                    && statement.facts.holds_until_commit()
+                    && self.awaits(session, Cue::Autocommit),
+                wake: self.awaits(session, Cue::Wake),
+            },
+            ..statement.request_with(sql)
+        };
+        let finished = self.recorder.send(engine, session, Some(step), request)?;
+        self.take_in(&finished)
+    }
+
+    /// Whether a statement concerns nobody but its own session.
+    fn is_private(&self, session: SessionId, command: &Command) -> bool {
+        let in_block = self.recorder.sessions[session].block.is_some();
+        match command {
+            Command::Begin(modes) => !in_block && modes.foreign.is_none() && !self.reads_clock,
+            Command::Savepoint(_) | Command::Release(_) | Command::SetTransaction(_) => in_block,
+            Command::SetSessionModes(_) => !self.reads_clock,
+            _ => false,
+        }
+    }
+
+    /// Lets each application see how its statement went.
+    fn take_in(&mut self, finished: &[Arc<Op>]) -> Result<()> {
+        self.recorder.refuse_mistakes(finished)?;
+        for op in finished {
+            self.applications[op.sent.session].take_in(op, &mut self.recorder);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Running a request's program again, alone, and comparing what came of it.
+//!
+//! The program is run and not the statements that were recorded, so a guard may go the other way
+//! and a write may get other values. What must be the same is which writes took effect, and what
+//! the request was told. A value that the script feeds into a guard or a write is exempt: its
+//! effect shows there. Of any other, the script does not say what the application does with it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::compare::{self, Agreement, Doubt, Renaming};
+use crate::engine::{Answer, Engine, Reply, SessionId};
+use crate::error::Result;
+use crate::lab::trace::{Op, Trace};
+use crate::lab::{Experiment, Player};
+use crate::scenario::{Action, Scenario};
+use crate::sql::command::Command;
+
+/// `player` must have played nothing yet.
+pub fn attempt(
+    experiment: &Experiment,
+    engine: &mut dyn Engine,
+    player: Player,
+    trace: &Trace,
+    session: SessionId,
+    renaming: &mut Renaming,
+) -> Result<Agreement> {
+    let scenario = &*experiment.scenario;
+    let own = || trace.ops.iter().filter(|op| op.sent.session == session && !op.sent.is_autocommit);
+    let mut player = player
+        .repeating(own().filter_map(|op| Some((op.sent.step?, op.reply.draws.clone()))).collect());
+    let first = telling_ops(trace, session);
+    for step in scenario.program(session) {
+        player.feed(engine, step)?;
+        // Alone, only a lock that outlasts transactions can block. Then this order cannot be.
+        if player.waiting_steps().next().is_some() {
+            return Ok(Agreement::Different);
+        }
+        let last = player.trace().ops.last().filter(|op| op.sent.step == Some(step));
+        if let Some((op, again)) = first.get(&step).zip(last) {
+            let doubt = match renaming.clone().replies(op, &again.reply) {
+                Agreement::Unsure(doubt) => Some(doubt),
+                Agreement::Same => None,
+                Agreement::Different => {
+                    compare::hangs_on_ties(engine, session, op, &again.sent.request, &again.reply)?
+                        .then_some(Doubt::Ties)
+                }
+            };
+            doubt.into_iter().for_each(|doubt| renaming.taint(doubt));
+        }
+    }
+    let repeated = player.finish(engine)?;
+    let second = telling_ops(&repeated, session);
+
+    let steps: BTreeSet<usize> = first.keys().chain(second.keys()).copied().collect();
+    let mut pairs = Vec::new();
+    for step in steps {
+        let ops = [first.get(&step), second.get(&step)];
+        let fed = fed_onwards(scenario, if ops[0].is_some() { &first } else { &second }, step);
+        match ops {
+            [Some(op), Some(again)] => pairs.push((*op, *again, fed)),
+            _ if ops.into_iter().flatten().all(|op| !op.wrote && tells_nothing_more(op, &fed)) => {}
+            _ => return Ok(renaming.unless_tainted(Agreement::Different)),
+        }
+    }
+    if pairs.iter().any(|(op, again, _)| op.reply.generated_key != again.reply.generated_key) {
+        renaming.taint(Doubt::Sequence);
+    }
+    for (op, again, fed) in pairs {
+        let is_empty =
+            |op: &Op| op.reply.outcome.as_ref().is_ok_and(|answer| answer.rows.is_empty());
+        // Whether there was a row at all has gone into the program, with whatever column it uses.
+        let only_presence_differs =
+            !op.facts().writes && is_empty(op) != is_empty(again) && feeds_any(op, &fed);
+        if only_presence_differs {
+            continue;
+        }
+        let masked = Op { reply: without(&fed, op), ..op.clone() };
+        match renaming.replies(&masked, &without(&fed, again)) {
+            Agreement::Same => {}
+            other => return Ok(other),
+        }
+    }
+    Ok(Agreement::Same)
+}
+
+/// By step, the statements of the session's last attempt that read something or changed something.
+fn telling_ops(trace: &Trace, session: SessionId) -> BTreeMap<usize, &Op> {
+    let is_telling = |op: &&Op| {
+        let counts = op
+            .sent
+            .txn
+            .is_some_and(|txn| trace.is_judged(txn) && !trace.transactions[txn].is_retried);
+        let is_idle_write = op.facts().counts_writes && !op.wrote;
+        op.sent.session == session
+            && counts
+            && op.sent.request.command == Command::Data
+            && op.error().is_none()
+            && !is_idle_write
+            && (!op.facts().only_locks() || op.facts().senses_locks())
+    };
+    trace
+        .ops
+        .iter()
+        .map(|op| &**op)
+        .filter(is_telling)
+        .filter_map(|op| Some((op.sent.step?, op)))
+        .collect()
+}
+
+fn columns(op: &Op) -> impl Iterator<Item = String> {
+    let columns = op.reply.outcome.iter().flat_map(|answer| answer.columns.iter());
+    columns.flat_map(|columns| columns.iter()).map(|column| column.name.to_lowercase())
+}
+
+/// The variables that a later guard or write uses before another statement binds them anew.
+fn fed_onwards(scenario: &Scenario, ops: &BTreeMap<usize, &Op>, step: usize) -> BTreeSet<String> {
+    let (mut fed, mut rebound) = (BTreeSet::new(), BTreeSet::new());
+    let session = scenario.steps[step].session.unwrap_or_default();
+    for later in scenario.program(session).filter(|later| *later > step) {
+        let written = &scenario.steps[later];
+        let guard = written.guard.iter().filter(|_| !matches!(written.action, Action::Assert(_)));
+        let writes = written.statements().iter().filter(|statement| statement.facts.may_write());
+        let used = guard
+            .chain(writes.map(|statement| &statement.sql))
+            .flat_map(|template| &template.variables);
+        fed.extend(
+            used.map(|variable| variable.name.to_lowercase())
+                .filter(|name| !rebound.contains(name)),
+        );
+        if let Some(op) = ops.get(&later) {
+            rebound.extend(columns(op).chain(["row_count".to_owned()]));
+        }
+    }
+    fed
+}
+
+fn feeds_any(op: &Op, fed: &BTreeSet<String>) -> bool {
+    fed.contains("row_count") || columns(op).any(|name| fed.contains(&name))
+}
+
+fn tells_nothing_more(op: &Op, fed: &BTreeSet<String>) -> bool {
+    fed.contains("row_count") || columns(op).all(|name| fed.contains(&name))
+}
+
+/// The op's reply with the cells blanked that became these variables.
+fn without(fed: &BTreeSet<String>, op: &Op) -> Reply {
+    let mut reply = op.reply.clone();
+    if let Ok(Answer { rows, .. }) = &mut reply.outcome
+        && let [only] = &mut rows[..]
+    {
+        only.iter_mut()
+            .zip(columns(op))
+            .filter(|(_, name)| fed.contains(name))
+            .for_each(|(cell, _)| *cell = None);
+    }
+    reply
+}

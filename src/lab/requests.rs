@@ -1,0 +1,84 @@
+//! Requests: sessions that should appear to run alone, however many transactions they have.
+
+use itertools::Itertools;
+
+use super::recorder::Recorder;
+use super::trace::{Op, Trace};
+use crate::engine::{SessionId, TextRow};
+use crate::scenario::Unit;
+
+/// Settles which sessions of a finished run are requests. `carriers` says of each whether a write
+/// or a guard of its used a value from an earlier transaction.
+pub fn mark(trace: &mut Trace, unit: Option<Unit>, carriers: impl Iterator<Item = bool>) {
+    let is_request = |carries: bool| unit.map_or(carries, |unit| unit == Unit::Session);
+    let (left_out, requests): (Vec<SessionId>, _) = carriers
+        .positions(is_request)
+        .partition(|session| changed_nothing_for_trying(trace, *session));
+    for txn in trace.transactions.iter_mut().filter(|txn| left_out.contains(&txn.session)) {
+        txn.is_judged = false;
+    }
+    (trace.requests, trace.left_out) = (requests, left_out);
+}
+
+/// Such a request has noticed the conflict, as with a version check, and need not fit any order.
+fn changed_nothing_for_trying(trace: &Trace, session: SessionId) -> bool {
+    let own = || trace.ops.iter().filter(|op| op.sent.session == session);
+    let is_last_attempt =
+        |op: &Op| op.sent.txn.is_some_and(|txn| !trace.transactions[txn].is_retried);
+    own().any(|op| is_last_attempt(op) && (op.facts().writes || op.lost_to_concurrency()))
+        && !own().any(|op| trace.has_lasting_write(op))
+}
+
+/// The rows that an op overwrites after another session has written them, each with the step of a
+/// read that its own session made in an earlier transaction, and that may have missed that write.
+///
+/// This is only a hint, cheap enough for every run of a search. The graph tells whether the read
+/// was of that row. Without a write log, any write of another session's counts.
+pub fn overwrites<'a>(
+    recorder: &'a Recorder,
+    op: &'a Op,
+) -> Vec<(Option<usize>, Option<&'a TextRow>)> {
+    let trace = &recorder.trace;
+    if recorder.scenario.rules.unit.is_some() { Vec::new() } else { overwrites_in(trace, op) }
+}
+
+pub fn overwrites_in<'a>(
+    trace: &'a Trace,
+    op: &'a Op,
+) -> Vec<(Option<usize>, Option<&'a TextRow>)> {
+    let Some(txn) = op.sent.txn.filter(|txn| op.wrote && trace.transactions[*txn].ordinal > 1)
+    else {
+        return Vec::new();
+    };
+    let is_earlier_read = |read: &&Op| {
+        read.sent.session == op.sent.session
+            && read.sent.txn.is_some_and(|other| other < txn && trace.is_judged(other))
+            && read.facts().reads_table
+            && read.facts().returns_rows
+    };
+    let ops = || trace.ops.iter().map(|op| &**op);
+    let theirs = ops()
+        .filter(|other| other.sent.session != op.sent.session && trace.has_lasting_write(other));
+    let mut found = Vec::new();
+    for other in theirs {
+        let replaced = op.reply.writes.iter().filter_map(|own| {
+            let is_theirs = other
+                .reply
+                .writes
+                .iter()
+                .any(|write| write.table == own.table && write.new == own.old);
+            own.old.as_ref().filter(|_| is_theirs)
+        });
+        let rows = replaced.map(Some).chain((!trace.has_log).then_some(None)).collect_vec();
+        let committed_at = other.sent.txn.map_or(0, |txn| trace.transactions[txn].ended);
+        let began = |read: &Op| read.sent.txn.map_or(0, |txn| trace.transactions[txn].began);
+        let reads = ops()
+            .filter(|_| !rows.is_empty())
+            .filter(is_earlier_read)
+            .filter(|read| began(read) <= committed_at);
+        found.extend(reads.map(|read| read.sent.step).cartesian_product(rows.iter().copied()));
+    }
+    found.sort();
+    found.dedup();
+    found
+}

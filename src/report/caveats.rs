@@ -1,0 +1,118 @@
+//! What must be said beside a search's result, in whatever medium it is shown.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::page::Tone;
+use super::words;
+use crate::engine::SessionId;
+use crate::explore::Exploration;
+use crate::sql::SqlState;
+
+pub struct Caveat {
+    /// It follows "At read-committed, ".
+    pub text: String,
+    /// For one that must stand out.
+    pub tone: Option<Tone>,
+}
+
+fn names(exploration: &Exploration, sessions: &BTreeSet<SessionId>) -> String {
+    words::list(sessions.iter().map(|session| &exploration.scenario.sessions[*session].name))
+}
+
+pub fn of(exploration: &Exploration) -> Vec<Caveat> {
+    let (mut caveats, met) = (Vec::new(), &exploration.met);
+    let mut say = |tone, text| caveats.push(Caveat { text, tone });
+    if let Some(reason) = exploration.undecided {
+        say(None, format!("some runs could not be judged: {reason}."));
+    }
+    if !exploration.complete {
+        let why = if exploration.interrupted {
+            "was interrupted"
+        } else {
+            "reached its bound (see --max-runs)"
+        };
+        say(None, format!("the search {why}, so it proves nothing about the other orders."));
+    }
+    if exploration.findings.is_empty() && !exploration.unretried.is_empty() {
+        let sessions = exploration.unretried.values().flatten().copied().collect();
+        let is_usual =
+            |code: &SqlState| [SqlState::SERIALIZATION, SqlState::DEADLOCK].contains(code);
+        let codes = || exploration.unretried.keys();
+        let remedy = if codes().all(is_usual) {
+            "--retry".into()
+        } else {
+            format!("`RETRY ON {};`", codes().join(", "))
+        };
+        say(
+            Some(Tone::Bad),
+            format!(
+                "{} can fail with {}, which only concurrency causes, and nothing retries. The application must handle that; {remedy} explores it with a retry.",
+                names(exploration, &sessions),
+                words::list(codes())
+            ),
+        );
+    }
+    if !exploration.retried.is_empty() {
+        let code = |(code, is_deadlock): (&SqlState, &bool)| {
+            if *is_deadlock { format!("a deadlock ({code})") } else { code.to_string() }
+        };
+        say(
+            None,
+            format!(
+                "some orders cost a retry, after {}.",
+                words::list(exploration.retried.iter().map(code))
+            ),
+        );
+    }
+    if !met.gave_up.is_empty() {
+        say(
+            Some(Tone::Unsure),
+            format!(
+                "{} gave up in some orders, with no retry left. Those runs were not held to the invariants, nor judged as requests.",
+                names(exploration, &met.gave_up)
+            ),
+        );
+    }
+    caveats
+}
+
+/// The line that stands under "safe", if any of these searches says so.
+pub fn meaning_of_safe<'a>(
+    explorations: impl IntoIterator<Item = &'a Exploration>,
+) -> Option<String> {
+    let assumed = explorations
+        .into_iter()
+        .filter(|exploration| exploration.is_safe())
+        .flat_map(assumptions)
+        .unique()
+        .join("; ");
+    (!assumed.is_empty()).then(|| {
+        format!("Safe holds for just these sessions, rows and values. Assumed: {assumed}.")
+    })
+}
+
+/// What "safe" rests on, beyond the search itself.
+pub fn assumptions(exploration: &Exploration) -> Vec<String> {
+    let (scenario, met) = (&exploration.scenario, &exploration.met);
+    let has_rule = !scenario.invariants.is_empty() || scenario.has_assertions();
+    let split = &met.split - &met.requests;
+    let assumptions = [
+        Some("no statement is overtaken unless it waits".to_owned()),
+        (!exploration.waiting_steps.is_empty() && !met.has_timeout)
+            .then(|| "no wait times out".into()),
+        met.has_race.then(|| "waiters released together go on as the server chose".into()),
+        (!has_rule).then(|| "there is no rule but serializability".into()),
+        (!met.requests.is_empty())
+            .then(|| "what a request reads for a guard or a write matters only there".into()),
+        (!met.left_out.is_empty()).then(|| "a request that changes nothing says so".into()),
+        (!split.is_empty()).then(|| {
+            format!(
+                "others may come between the transactions of {} (see --unit)",
+                names(exploration, &split)
+            )
+        }),
+    ];
+    assumptions.into_iter().flatten().collect()
+}

@@ -1,0 +1,152 @@
+//! What is worth saying of a run beyond its verdicts.
+
+use itertools::Itertools;
+
+use super::words::{self, list, session, txn};
+use crate::lab::{Fate, Op, Replay, Run, Serially, UnlinkedWrite, Verdict};
+use crate::sql::SqlState;
+use crate::sql::command::{Command, Isolation};
+
+pub fn of(run: &Run) -> Vec<String> {
+    let mut remarks = endings(run);
+    remarks.extend(run.without_ssi.as_deref().map(ssi_need));
+    remarks.extend(run.graph.unlinked_write.as_ref().map(|unlinked| unlinked_write(run, unlinked)));
+    remarks.extend(match &run.replay {
+        Replay::Serial { .. } if run.atomicity == Some(Replay::Impossible) => Some(split_request(run)),
+        Replay::Serial { .. } if run.breaks_a_rule() => run.serially.as_ref().map(|serially| serial_but_wrong(run, serially)),
+        Replay::Serial { .. } if run.graph.has_data_anomaly() => Some("The graph has an anomaly, yet a serial order gives the same results. The values happen to hide it this time; others may not.".into()),
+        Replay::Serial { .. } if !run.graph.findings.is_empty() => Some("The run is serializable, but only in an order that contradicts the one in which things happened. It is not strictly serializable.".into()),
+        Replay::Impossible if run.graph.findings.is_empty() && !run.graph.is_partial() => Some("No serial order fits, though the graph has no cycle. The graph misses some dependencies, such as on the order of a result's rows. Trust the replay.".into()),
+        _ => None,
+    });
+    let trace = &run.trace;
+    let is_serializable_level = trace.ops.iter().all(|op| {
+        op.sent.isolation >= Isolation::Serializable || op.sent.request.command != Command::Data
+    });
+    if run.replay == Replay::Impossible && is_serializable_level {
+        let is_caught = |op: &&Op| {
+            op.error().is_some_and(|error| error.code == SqlState::UNIQUE)
+                && op.sent.txn.is_some_and(|txn| trace.is_judged(txn))
+        };
+        if run.refusals().any(|op| is_caught(&op)) {
+            remarks.push("A unique violation that a savepoint catches is a read that SSI does not track, so the level's promise does not cover it.".into());
+        }
+        if trace.judged().into_iter().any(|txn| !trace.is_committed(txn)) {
+            remarks.push("The level's promise covers only transactions that commit. End a reader with COMMIT, and use its results only if that succeeds.".into());
+        }
+    }
+    remarks
+}
+
+/// Transactions and requests that did not end in the plain way.
+fn endings(run: &Run) -> Vec<String> {
+    let trace = &run.trace;
+    let is_wrong = run.verdict() == Verdict::Wrong;
+    let transactions = trace.transactions.iter().enumerate().filter_map(|(at, about)| {
+        let name = txn(run, at);
+        match (about.fate, about.is_judged) {
+            (Fate::LeftOpen, false) => Some(format!("{name} was still open at the end, and was rolled back.")),
+            (Fate::LeftOpen, true) => Some(format!("{name} was still open at the end, and was rolled back. It only read, so it is judged all the same.")),
+            (Fate::Aborted, true) if is_wrong => Some(format!("{name} only read, so it is judged although it ended with ROLLBACK: the application has seen its results.")),
+            _ => None,
+        }
+    });
+    let left_out = trace.left_out.iter().map(|at| {
+        format!(
+            "{} tried a write and changed nothing, so it gave up, and need not fit a serial order.",
+            session(run, *at)
+        )
+    });
+    let surrenders = trace.surrenders().map(|(step, attempts)| {
+        let name = run.scenario.session_name(run.scenario.steps[step].session);
+        format!("{name} gave up after {attempts} attempts, so the run is not held to the invariants, nor judged as requests.")
+    });
+    transactions.chain(left_out).chain(surrenders).collect()
+}
+
+fn unlinked_write(run: &Run, UnlinkedWrite { stale, write }: &UnlinkedWrite) -> String {
+    let name = |op: usize| session(run, run.trace.ops[op].sent.session);
+    format!(
+        "{} read {} at {} and wrote it at {}, in a later transaction, and {} changed it in between. No variable links that read and that write, so the lab cannot tell whether an update is lost. Say what must appear to run alone: --unit session, or --unit transaction.",
+        name(*write),
+        stale.change.as_ref().map_or(String::new(), |change| words::changed_row(run, change)),
+        words::step_of(run, stale.from_op),
+        words::step_of(run, *write),
+        name(stale.to_op),
+    )
+}
+
+/// A session that reads in one transaction and writes in a later one, with those two.
+fn check_and_write(run: &Run) -> Option<[usize; 2]> {
+    let trace = &run.trace;
+    trace.judged().into_iter().sorted().array_combinations().find(|&[check, write]| {
+        trace.transactions[check].session == trace.transactions[write].session
+            && trace.ops_of(check).any(|(_, op)| op.facts().reads_table && op.facts().returns_rows)
+            && trace.ops_of(write).any(|(_, op)| op.wrote)
+    })
+}
+
+fn split_request(run: &Run) -> String {
+    let what = match check_and_write(run) {
+        Some([check, write]) => format!(
+            "{} checks in one transaction and writes in another ({})",
+            txn(run, check),
+            txn(run, write)
+        ),
+        None => "a request has several".into(),
+    };
+    let why = match run.scenario.rules.unit {
+        Some(_) => "",
+        None => {
+            " A session counts as one request when a write or a guard uses a value from an earlier transaction."
+        }
+    };
+    format!(
+        "The transactions are serializable, but {what}. No level keeps others out between two transactions.{why}"
+    )
+}
+
+fn ssi_need(without: &Run) -> String {
+    match (without.graph.findings.first(), without.verdict()) {
+        (Some(finding), _) => {
+            let members = finding.edges.iter().map(|dependency| format!("{} -{}->", txn(without, dependency.edge.from), dependency.edge.kind.name())).join(" ");
+            format!("The abort was needed: without SSI, the same schedule commits a {} ({members} {}).", finding.name, txn(without, finding.edges[0].edge.from))
+        }
+        _ if without.replay == Replay::Impossible => "The abort was needed: without SSI, the same schedule is not serializable.".into(),
+        (_, Verdict::Undecided) => "Whether the abort was needed cannot be told: without SSI, the same schedule is undecided.".into(),
+        _ if without.refusals().next().is_some() => format!("Without SSI, the same schedule fails too, with {}.", list(without.refusals().filter_map(Op::error).map(|error| error.code).unique())),
+        _ => "The abort was needless: without SSI, the same schedule is serializable. SSI does not look for a whole cycle, and its locks cover whole tables and pages. An index may help; a retry will.".into(),
+    }
+}
+
+/// A rule broke although isolation did its job.
+fn serial_but_wrong(run: &Run, serially: &Serially) -> String {
+    let lost =
+        run.refusals().find(|op| !run.trace.is_retried(op)).and_then(|op| Some((op, op.error()?)));
+    let why = match (&serially.breaks_as, lost, check_and_write(run)) {
+        (Some(_), ..) if serially.is_unanimous => {
+            "the sessions break the rule one after another too. No isolation level can help; the logic must change.".into()
+        }
+        (Some(order), ..) => format!(
+            "the sessions break the rule one after another too, as {}, though not in every order. No isolation level chooses who goes first.",
+            order.iter().map(|at| session(run, *at)).join(" then ")
+        ),
+        (None, Some((op, error)), _) => format!(
+            "{} failed with {} at {}, and nothing retried it. `RETRY ON {};` would.",
+            session(run, op.sent.session), error.code, words::step(run, op.sent.step), error.code
+        ),
+        (None, None, Some([check, write])) => format!(
+            "{} checks in one transaction and writes in another ({}). No level keeps others out between two transactions; put the check and the write in one.",
+            txn(run, check), txn(run, write)
+        ),
+        (None, None, None) => "it hangs on what isolation does not cover, such as a sequence, the clock, or the time between a session's transactions.".into(),
+    };
+    let kept = match (&serially.breaks_as, serially.tried_all) {
+        (Some(_), _) => "",
+        (None, true) => " One after another, the sessions keep the rule.",
+        (None, false) => {
+            " One after another, the sessions keep the rule in the orders that were tried."
+        }
+    };
+    format!("The run is serializable, and still wrong: {why}{kept}")
+}

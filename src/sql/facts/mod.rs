@@ -1,0 +1,251 @@
+//! What a statement may do, decided once, for SQL in any engine's dialect.
+//!
+//! The answer comes from the syntax tree ([`tree`]). Where no dialect's parser gives one, as for the
+//! body of a routine, the tokens still show what is called ([`Facts::of_tokens`]), and the rest is
+//! taken to be the worst case: such a statement may read and write anything.
+
+mod definitions;
+mod functions;
+mod tree;
+
+use std::collections::BTreeSet;
+
+use super::token::{self, Kind, Token};
+pub use definitions::Definitions;
+pub use functions::{Uses, is_aggregate};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Facts {
+    /// It is an INSERT, UPDATE, DELETE, MERGE or REPLACE, or holds one. See also [`Self::may_write`].
+    pub writes: bool,
+    /// Its count of rows tells whether it wrote, as it does not for a write in a CTE.
+    pub counts_writes: bool,
+    pub reads_table: bool,
+    /// It is a query, or has a RETURNING clause.
+    pub returns_rows: bool,
+    /// It has `FOR UPDATE` or one of its kin.
+    pub locks_rows: bool,
+    pub counts: bool,
+    /// Its outermost query has an ORDER BY.
+    pub ordered: bool,
+    pub limited: bool,
+    /// It has a LIMIT with no ORDER BY to say which rows are meant.
+    pub limited_blindly: bool,
+    /// Its result is one true or false, as an invariant's is.
+    pub is_condition: bool,
+    pub row_order: RowOrder,
+    pub uses: Uses,
+    /// The columns that decide which rows it finds, in lower case, where they can be told.
+    pub searched_columns: Option<BTreeSet<String>>,
+    /// The tables and views that it names, in lower case.
+    relations: BTreeSet<String>,
+    /// The functions that it calls and that are not known to be built in.
+    routines: BTreeSet<String>,
+}
+
+/// How the order in which rows happen to be stored can show inside a value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum RowOrder {
+    #[default]
+    Hidden,
+    /// Columns of the result are lists in no promised order, with these separators.
+    Listed(BTreeSet<String>),
+    /// Such a list or a numbering goes on into other values, where it cannot be undone.
+    Buried,
+}
+
+impl Facts {
+    /// `tokens` are those of one statement in `text`.
+    pub fn of(text: &str, tokens: &[Token]) -> Self {
+        let mut facts =
+            tree::facts(&text[token::span_of(tokens)]).unwrap_or_else(|| Self::of_tokens(tokens));
+        facts.uses.set(Uses::USER_VARIABLE, has_user_variable(text, tokens));
+        facts
+    }
+
+    /// The worst case that the tokens allow.
+    pub fn of_tokens(tokens: &[Token]) -> Self {
+        let has = |words: &[&str]| token::contains(tokens, words);
+        let is_called =
+            |at: usize| tokens.get(at + 1).is_some_and(|next| next.kind == Kind::LParen);
+        let is_write = |at: usize| {
+            (at == 0 || matches!(tokens[at - 1].kind, Kind::LParen | Kind::RParen))
+                && !is_called(at)
+                && ["insert", "update", "delete", "merge", "replace"]
+                    .iter()
+                    .any(|verb| tokens[at].is(verb))
+        };
+        let uses = |(at, token): (usize, &Token)| match (token.word(), token.text()) {
+            (Some(word), _) if is_called(at) => Uses::of_call(word).unwrap_or_default(),
+            (Some(word), _) => Uses::of_word(word),
+            (_, Some(text)) => Uses::of_string(text),
+            _ => Uses::empty(),
+        };
+        let mut uses: Uses = tokens.iter().enumerate().map(uses).collect();
+        uses.set(Uses::STORED_CLOCK, uses.contains(Uses::CLOCK));
+        if has(&["skip", "locked"]) {
+            uses |= Uses::OTHERS_LOCKS;
+        }
+        let writes = (0..tokens.len()).any(is_write);
+        let names: BTreeSet<String> =
+            tokens.iter().filter_map(Token::name).map(|name| name.to_lowercase()).collect();
+        let limited = has(&["limit"]) || has(&["fetch"]);
+        Self {
+            writes,
+            reads_table: true,
+            returns_rows: !writes || has(&["returning"]),
+            locks_rows: ["update", "share", "no", "key"].iter().any(|word| has(&["for", word]))
+                || has(&["in", "share", "mode"]),
+            ordered: token::find_outermost(tokens, &["order", "by"]).is_some(),
+            limited,
+            limited_blindly: limited && !has(&["order", "by"]),
+            row_order: match names.iter().any(|name| functions::separator(name).is_some()) {
+                true => RowOrder::Buried,
+                false => RowOrder::Hidden,
+            },
+            uses: uses | Uses::UNSEEN_CODE,
+            relations: names,
+            ..Self::default()
+        }
+    }
+
+    /// Only the write log can tell whether such a statement did.
+    pub fn may_write(&self) -> bool {
+        self.writes || self.is_opaque()
+    }
+
+    /// Whether it runs code whose syntax tree the lab does not have.
+    pub fn is_opaque(&self) -> bool {
+        self.uses.contains(Uses::UNSEEN_CODE)
+    }
+
+    /// Whether its result depends on who else holds a lock, as with `SKIP LOCKED`.
+    pub fn senses_locks(&self) -> bool {
+        self.uses.contains(Uses::OTHERS_LOCKS)
+    }
+
+    /// Whether it takes, tests or frees an advisory lock, and touches no row.
+    pub fn only_locks(&self) -> bool {
+        self.uses.intersects(Uses::ADVISORY_LOCK | Uses::OTHERS_LOCKS)
+            && !self.reads_table
+            && !self.may_write()
+    }
+
+    /// Whether other sessions can tell the time between its end and its transaction's.
+    pub fn holds_until_commit(&self) -> bool {
+        self.may_write() || self.locks_rows || self.uses.contains(Uses::TRANSACTION_LOCK)
+    }
+
+    /// Whether its result can change with the order in which rows are stored, beyond its own order.
+    pub fn depends_on_layout(&self) -> bool {
+        self.limited || self.row_order == RowOrder::Buried
+    }
+}
+
+impl RowOrder {
+    /// A value in a form that is the same for every order of a list's items.
+    pub fn canonical(&self, text: &str) -> String {
+        let Self::Listed(separators) = self else { return text.to_owned() };
+        let is_bracketed = text.starts_with(['{', '[']) && text.ends_with(['}', ']']);
+        let (mut items, separator) = match separators.iter().rfind(|known| text.contains(*known)) {
+            _ if is_bracketed && separators.contains("") => (bracketed_items(text), ","),
+            Some(separator) if !separator.is_empty() => {
+                (text.split(separator).collect(), &**separator)
+            }
+            _ => return text.to_owned(),
+        };
+        items.sort_unstable();
+        items.join(separator)
+    }
+}
+
+/// The outermost items of an array or of a JSON array or object.
+fn bracketed_items(text: &str) -> Vec<&str> {
+    let (mut depth, mut is_quoted, mut is_escaped) = (0, false, false);
+    let ends_item = |c: char| {
+        match c {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = true,
+            '"' => is_quoted = !is_quoted,
+            '{' | '[' if !is_quoted => depth += 1,
+            '}' | ']' if !is_quoted => depth -= 1,
+            _ => {}
+        }
+        c == ',' && depth == 0 && !is_quoted
+    };
+    text[1..text.len() - 1].split(ends_item).map(str::trim).collect()
+}
+
+/// MySQL's `@name`, which carries a value from one statement to another past the lab.
+fn has_user_variable(sql: &str, tokens: &[Token]) -> bool {
+    tokens.iter().filter(|token| token.word().is_some()).any(|token| {
+        sql[..token.span.start].strip_suffix('@').is_some_and(|before| !before.ends_with('@'))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn facts(sql: &str) -> Facts {
+        Facts::of(sql, &token::lex(sql).unwrap().tokens)
+    }
+
+    #[test]
+    fn a_locking_read_is_no_write_and_a_writing_cte_is_one() {
+        assert!(!facts("SELECT (replace(a, 'x', 'y')) FROM t FOR NO KEY UPDATE").may_write());
+        assert!(facts("WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d").writes);
+        assert!(!facts("SELECT * FROM (SELECT a FROM t ORDER BY a) s").ordered);
+    }
+
+    #[test]
+    fn names_and_strings_are_not_taken_for_calls() {
+        let plain = facts(
+            "SELECT advisory_unlocked, now, random, get_lock, 'pg_advisory_lock(1) from now()' AS returning_ FROM t",
+        );
+        assert_eq!((plain.uses, plain.may_write()), (Uses::empty(), false));
+        assert!(!facts("SELECT extract(year FROM current_date), 'from'").reads_table);
+    }
+
+    #[test]
+    fn each_dialect_is_read() {
+        for sql in [
+            "SELECT `a` FROM `t` WHERE b = :b LOCK IN SHARE MODE",
+            "SELECT a FROM t WHERE b = :b LIMIT 1, 2 FOR UPDATE",
+            "SELECT a FROM t FOR KEY SHARE",
+        ] {
+            assert!(facts(sql).locks_rows && !facts(sql).is_opaque(), "{sql}");
+        }
+        assert!(!facts("INSERT OR IGNORE INTO t VALUES (1)").is_opaque());
+    }
+
+    #[test]
+    fn what_is_not_understood_is_the_worst_case() {
+        for sql in ["DO $$ BEGIN NULL; END $$", "CALL p()", "SELECT who_knows(1)", "FROB t"] {
+            assert!(facts(sql).may_write() && facts(sql).reads_table, "{sql}");
+        }
+    }
+
+    #[test]
+    fn only_the_order_of_a_list_is_disregarded() {
+        let same = |sql: &str, a: &str, b: &str| {
+            let order = facts(sql).row_order;
+            order.canonical(a) == order.canonical(b)
+        };
+        let pairs = "SELECT string_agg(k || '=' || v, '; ') FROM t";
+        assert!(same(pairs, "a=1; b=2", "b=2; a=1") && !same(pairs, "a=1; b=2", "a=2; b=1"));
+        let json = "SELECT json_agg(t) FROM t";
+        assert!(same(
+            json,
+            r#"[{"a":1,"b":2}, {"a":3,"b":4}]"#,
+            r#"[{"a":3,"b":4}, {"a":1,"b":2}]"#
+        ));
+        assert!(!same(
+            json,
+            r#"[{"a":1,"b":2}, {"a":3,"b":4}]"#,
+            r#"[{"a":1,"b":4}, {"a":3,"b":2}]"#
+        ));
+        assert!(!same("SELECT string_agg(k, ',' ORDER BY v) FROM t", "a,b", "b,a"));
+        assert_eq!(facts("SELECT md5(string_agg(k, ',')) FROM t").row_order, RowOrder::Buried);
+    }
+}
