@@ -138,10 +138,16 @@ impl Column {
             .filter_map(|cell| if let Cell::Ran(run) = cell { Some(&**run) } else { None })
     }
 
+    /// A cycle among whole requests says nothing of a level, which only knows transactions.
+    fn anomalies(&self) -> impl Iterator<Item = &Finding> {
+        self.runs()
+            .filter(|run| !run.graph.has_requests_as_nodes)
+            .flat_map(|run| &run.graph.findings)
+    }
+
     /// The plain names of the anomalies that it let through, gravest first.
     pub fn allows(&self) -> Vec<&'static str> {
-        self.runs()
-            .flat_map(|run| &run.graph.findings)
+        self.anomalies()
             .sorted_by_key(|finding| finding.anomaly)
             .map(|finding| finding.name)
             .unique()
@@ -162,13 +168,7 @@ impl Column {
         let unnamed = self.runs().filter(|run| run.replay.serializable() == Some(false)).map(|_| 3);
         // Only a replica can show a difference between the last two.
         let best = if self.runs().any(|run| run.scenario.uses_replica()) { 5 } else { 4 };
-        let weakest = self
-            .runs()
-            .flat_map(|run| &run.graph.findings)
-            .map(strength)
-            .chain(unnamed)
-            .min()
-            .unwrap_or(best);
+        let weakest = self.anomalies().map(strength).chain(unnamed).min().unwrap_or(best);
         [
             "no isolation",
             "read uncommitted",

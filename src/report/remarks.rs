@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::words::{self, list, session, txn};
 use crate::lab::{Fate, Op, Replay, Run, Serially, UnlinkedWrite, Verdict};
+use crate::scenario::ErrorCode;
 use crate::sql::SqlState;
 use crate::sql::command::{Command, Isolation};
 
@@ -133,7 +134,8 @@ fn serial_but_wrong(run: &Run, serially: &Serially) -> String {
         ),
         (None, Some((op, error)), _) => format!(
             "{} failed with {} at {}, and nothing retried it. `RETRY ON {};` would.",
-            session(run, op.sent.session), error.code, words::step(run, op.sent.step), error.code
+            session(run, op.sent.session), error.code, words::step(run, op.sent.step),
+            ErrorCode::of(error)
         ),
         (None, None, Some([check, write])) => format!(
             "{} checks in one transaction and writes in another ({}). No level keeps others out between two transactions; put the check and the write in one.",

@@ -23,7 +23,7 @@ use crate::sql::facts::{Definitions, Facts};
 use crate::sql::token::Token;
 use crate::sql::{SqlError, SqlState};
 pub use labels::Warning;
-pub use rules::{Cue, Rules, Unit};
+pub use rules::{Cue, ErrorCode, Rules, Unit};
 pub use spec::Spec;
 pub use template::Template;
 pub use write::Turn;

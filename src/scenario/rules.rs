@@ -93,6 +93,16 @@ impl Cue {
     }
 }
 
+impl ErrorCode {
+    /// The code that names this error, and not a great many others too.
+    pub fn of(error: &SqlError) -> Self {
+        error
+            .native_code
+            .filter(|_| error.code == SqlState::GENERAL)
+            .map_or(Self::Standard(error.code), Self::Native)
+    }
+}
+
 impl FromStr for ErrorCode {
     type Err = ();
 

@@ -119,8 +119,14 @@ fn a_variable_goes_back_as_itself(engine: &str) {
     {
         let steps = &run["steps"];
         assert_eq!(
-            (&steps[2]["row_count"], &steps[3]["rows"], &run["verdict"]),
-            (&json!(1), &steps[1]["rows"], &json!("clean")),
+            (&steps[2]["row_count"], &steps[3]["rows"]),
+            (&json!(1), &steps[1]["rows"]),
+            "{value:?}: {run:#}"
+        );
+        // In a column with no type, the write log cannot tell text from a value that prints alike.
+        let is_ambiguous = value.0.is_empty() && value.1.starts_with('\'');
+        assert!(
+            run["verdict"] == "clean" || (is_ambiguous && run["verdict"] == "undecided"),
             "{value:?}: {run:#}"
         );
     }

@@ -412,7 +412,6 @@ fn a_state_narrows_a_unique_index() {
 fn an_unordered_list_hides_no_anomaly() {
     for list in [
         "array_agg(name)",
-        
         "ARRAY(SELECT name FROM tags) WHERE true OR EXISTS (SELECT 1",
         "md5(string_agg(name, ''))",
     ] {

@@ -8,7 +8,7 @@ use super::oracle::{ABSENT, Effect, Oracle};
 use super::sight::{Viewer, is_plain_read};
 use super::{Change, Dependency, Evidence, Graph};
 use crate::check::{Anomaly, Edge, EdgeKind};
-use crate::engine::Engine;
+use crate::engine::{Engine, Sight};
 use crate::error::Result;
 use crate::sql::command::Command;
 
@@ -63,12 +63,13 @@ pub fn explain_all(
         let op = &trace.ops[at];
         let Some(txn) = op.sent.txn else { continue };
         let sight = engine.sight(op.sent.isolation, is_plain_read(op));
+        let may_read_dirty = engine.sight(op.sent.isolation, true) == Sight::Dirty;
         let mut oracle = Oracle::new(engine, evidence, history, op, &trials);
         // Taking a lock reads no row, and running it again alone says nothing.
         if op.facts().only_locks() {
             continue;
         }
-        let viewer = Viewer { trace, history, sight, at, txn };
+        let viewer = Viewer { trace, history, sight, may_read_dirty, at, txn };
         let is_data = op.sent.request.command == Command::Data;
         let whole = if is_data { viewer.explain(&mut oracle)? } else { None };
         let saw_one_state = whole.is_some();

@@ -19,6 +19,8 @@ pub struct Viewer<'a> {
     pub trace: &'a Trace,
     pub history: &'a History<'a>,
     pub sight: Sight,
+    /// Whether a query inside a write may read what is not committed, though the write itself waits.
+    pub may_read_dirty: bool,
     /// The op to explain, and its transaction.
     pub at: usize,
     pub txn: usize,
@@ -70,6 +72,10 @@ impl Viewer<'_> {
                     .take(MIXTURES)
                     .chain([departures.clone()])
                     .map(mixture),
+            )
+            .chain(
+                self.may_read_dirty
+                    .then(|| self.with_own_writes(|row| history.newest(row, self.at), true)),
             )
             .chain(commits.rev().chain([0]).map(|time| self.as_of(time)));
         for candidate in candidates.unique() {
