@@ -6,7 +6,9 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::browser::{self, Browser, END, ENTER, LEFT, RIGHT, SHIFT};
-use crate::support::{Background, PROGRAM, Suite, http, isolab, with_input};
+use crate::support::{
+    Background, PROGRAM, Suite, eventually, http, isolab, project_file, read, with_input,
+};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, browser::NEEDS;
@@ -16,6 +18,7 @@ pub fn register(suite: &mut Suite) {
         explore_and_advise_load_what_they_find,
         a_link_reaches_a_real_engine_only_after_a_click,
         saved_reports_work_from_disk,
+        released_links_still_open,
     );
     crate::tests!(suite, &[]; other_sites_are_refused, a_request_is_held_to_what_is_offered);
 }
@@ -58,6 +61,16 @@ impl Server {
     fn run(&self, order: Value) -> (u16, String) {
         let mut response = http().post(format!("{}run", self.address)).send_json(order).unwrap();
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+}
+
+fn released_links_still_open() {
+    let server = Server::start(&[]);
+    for links in glob::glob(project_file("tests/released/*/links.txt").to_str().unwrap()).unwrap() {
+        for (link, shown) in read(links.unwrap()).lines().filter_map(|line| line.split_once('\t')) {
+            let page = server.visit(link);
+            assert!(eventually(|| page.texts("#stage").concat().contains(shown)), "{link}");
+        }
     }
 }
 
