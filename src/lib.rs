@@ -3,6 +3,7 @@
 //!
 //! Most of it is the `isolab` command. The library offers one thing, for tests: [`assert_safe`].
 
+mod cancel;
 mod check;
 mod cli;
 mod digest;
@@ -10,14 +11,16 @@ mod engine;
 mod error;
 mod explore;
 mod history;
-mod interrupt;
 mod lab;
+mod mvcc;
 mod replicate;
 mod report;
 mod safety;
 mod scenario;
 mod sql;
 mod stress;
+#[cfg(test)]
+mod testing;
 mod web;
 
 #[doc(hidden)]

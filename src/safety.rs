@@ -1,5 +1,6 @@
 //! The entry point for Rust tests.
 
+use crate::cancel::Cancel;
 use crate::engine::EngineChoice;
 use crate::error::Result;
 use crate::explore::{self, Options, Space};
@@ -44,11 +45,17 @@ pub fn assert_safe(scenario: &str, level: &str) {
 }
 
 fn objection(scenario: &str, level: &str) -> Result<Option<String>> {
-    let choice: EngineChoice = "mvcc".parse()?;
-    let (space, mut engine) =
-        (Space::of_script(Script::parse("scenario", "<scenario>", scenario)?)?, choice.start()?);
-    let exploration =
-        explore::explore(&space, choice.profile.level(level)?, &mut *engine, Options::default())?;
+    let (choice, cancel): (EngineChoice, _) = ("mvcc".parse()?, Cancel::default());
+    let (space, mut engine) = (
+        Space::of_script(Script::parse("scenario", "<scenario>", scenario)?)?,
+        choice.start(&cancel)?,
+    );
+    let exploration = explore::explore(
+        &space,
+        choice.profile.level(level)?,
+        &mut *engine,
+        Options::new(&cancel),
+    )?;
     Ok((!exploration.is_safe()).then(|| {
         let mut page = Page::for_a_file();
         report::explore::text(&space.scenario, engine.identity(), None, &[exploration], &mut page);

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::output::{self, Format, Output};
+use super::signals;
 use super::{ENGINE_HELP, Playing, Programs, Status, warn_of_labels};
+use crate::cancel::Cancel;
 use crate::engine::{Engine, EngineChoice, Profile};
 use crate::error::{Error, Result};
 use crate::explore::{self, Exploration, Options, Space, advise};
 use crate::scenario::Script;
 use crate::sql::command::Isolation;
-use crate::{STACK_BYTES, interrupt, report};
+use crate::{STACK_BYTES, report};
 
 /// Flags that both commands have.
 #[derive(Args)]
@@ -69,7 +71,7 @@ impl Search {
         self.playing.engine(self.engine.as_deref().unwrap_or("mvcc"))
     }
 
-    fn start(&self) -> Result<(Space, Engines)> {
+    fn start(&self, cancel: &Cancel) -> Result<(Space, Engines)> {
         let second =
             self.confirm.as_deref().map(|argument| self.playing.engine(argument)).transpose()?;
         self.output.spare(std::slice::from_ref(&self.scenario))?;
@@ -81,13 +83,16 @@ impl Search {
             .stack_size(STACK_BYTES)
             .build_global()
             .map_err(Error::new)?;
-        interrupt::watch();
-        Ok((space, (self.choice()?.start()?, second.map(|choice| choice.start()).transpose()?)))
+        signals::catch(cancel);
+        Ok((
+            space,
+            (self.choice()?.start(cancel)?, second.map(|choice| choice.start(cancel)).transpose()?),
+        ))
     }
 }
 
 impl Explore {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
         let search = &self.search;
         let profile = search.choice()?.profile;
         let is_spec = search.scenario.ends_with(".spec") && search.playing.level.is_empty();
@@ -96,12 +101,13 @@ impl Explore {
         } else {
             profile.levels_or_default(&search.playing.level)?
         };
-        let (space, (mut engine, mut second)) = search.start()?;
+        let (space, (mut engine, mut second)) = search.start(cancel)?;
         let spinner = output::spinner();
         let options = Options {
             prune: !self.no_prune,
             lists_outcomes: self.outcomes,
             max_runs: search.max_runs.map(usize::from),
+            cancel,
             progress: &|done| spinner.inc(done),
         };
         let mut explorations: Vec<Exploration> = Vec::new();
@@ -110,7 +116,7 @@ impl Explore {
             explorations.push(explore::explore(&space, level, &mut *engine, options)?);
             match (explorations.last_mut(), &mut second) {
                 (Some(last), _) if last.interrupted => break,
-                (Some(last), Some(second)) => last.confirm(&mut **second)?,
+                (Some(last), Some(second)) => last.confirm(&mut **second, cancel)?,
                 _ => {}
             }
         }
@@ -170,7 +176,7 @@ impl Explore {
 }
 
 impl Advise {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
         let search = &self.search;
         // Advice is for a real database. Unless one is named, mvcc stands in for PostgreSQL.
         let profile = if search.engine.is_some() {
@@ -187,12 +193,13 @@ impl Advise {
                 ));
             }
         };
-        let (space, (mut engine, mut second)) = search.start()?;
+        let (space, (mut engine, mut second)) = search.start(cancel)?;
         let spinner = output::spinner();
         let options = Options {
             prune: true,
             lists_outcomes: false,
             max_runs: search.max_runs.map(usize::from),
+            cancel,
             progress: &|done| spinner.inc(done),
         };
         let mut advice = advise::advise(

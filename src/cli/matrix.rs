@@ -4,14 +4,16 @@ use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
 use super::output::{self, Output};
+use super::signals;
 use super::{ENGINE_HELP, Playing, Status, complain};
+use crate::STACK_BYTES;
+use crate::cancel::Cancel;
 use crate::engine::{EngineChoice, Level};
 use crate::error::{Error, Result};
 use crate::lab::matrix::Panel;
 use crate::report::Medium;
 use crate::report::matrix::Matrix;
 use crate::scenario::{Script, catalogue};
-use crate::{STACK_BYTES, interrupt};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -41,7 +43,7 @@ enum Format {
 }
 
 impl Arguments {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
         let plan = self.engines_and_levels()?;
         self.output.spare(&self.scenarios)?;
         let scenarios = if self.scenarios.is_empty() {
@@ -52,7 +54,7 @@ impl Arguments {
                 .map(|argument| Script::open(argument)?.into_scenario("matrix"))
                 .collect::<Result<_>>()?
         };
-        interrupt::watch();
+        signals::catch(cancel);
         let progress =
             output::progress(plan.iter().map(|(_, levels)| levels.len() * scenarios.len()).sum());
         // Each engine spends most of its time waiting for its server, so they all run at once.
@@ -60,7 +62,7 @@ impl Arguments {
             let (scenarios, progress) = (&scenarios, &progress);
             let spawn = |(choice, levels): (EngineChoice, Vec<&'static Level>)| {
                 std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
-                    Panel::fill(choice, &levels, scenarios, || progress.inc(1))
+                    Panel::fill(choice, &levels, scenarios, cancel, || progress.inc(1))
                 })
             };
             let workers = plan
@@ -76,7 +78,7 @@ impl Arguments {
                 .collect())
         })?;
         drop(progress);
-        interrupt::check()?;
+        cancel.check()?;
 
         let matrix = Matrix { scenarios, panels, is_whole_catalogue: self.scenarios.is_empty() };
         match self.format {

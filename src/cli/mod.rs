@@ -10,18 +10,20 @@ mod output;
 mod replicate;
 mod run;
 mod serve;
+mod signals;
 mod stress;
 
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use crate::STACK_BYTES;
+use crate::cancel::Cancel;
 use crate::check::Validity;
 use crate::engine::EngineChoice;
 use crate::error::{Error, Result};
 use crate::lab::{Run, Verdict};
 use crate::scenario::{Rules, Scenario, Unit};
-use crate::{STACK_BYTES, interrupt};
 
 /// What can go wrong when these transactions run at once, on this database, at this level, and why?
 #[derive(Parser)]
@@ -207,17 +209,19 @@ pub fn main() -> ExitCode {
             clap::Error::raw(error.kind(), hidden.trim_start_matches("error: ")).exit()
         }
     });
+    let cancel = Cancel::default();
+    let shared = cancel.clone();
     let work = move || match cli.command {
         Command::List(arguments) => arguments.execute(),
         Command::Show(arguments) => arguments.execute(),
-        Command::Run(arguments) => arguments.execute(),
-        Command::Matrix(arguments) => arguments.execute(),
-        Command::Explore(arguments) => arguments.execute(),
-        Command::Advise(arguments) => arguments.execute(),
+        Command::Run(arguments) => arguments.execute(&shared),
+        Command::Matrix(arguments) => arguments.execute(&shared),
+        Command::Explore(arguments) => arguments.execute(&shared),
+        Command::Advise(arguments) => arguments.execute(&shared),
         Command::Check(arguments) => arguments.execute(),
-        Command::Stress(arguments) => arguments.execute(),
+        Command::Stress(arguments) => arguments.execute(&shared),
         Command::Replicate(arguments) => arguments.execute(),
-        Command::Serve(arguments) => arguments.execute(),
+        Command::Serve(arguments) => arguments.execute(&shared),
         Command::Clean(arguments) => arguments.execute(),
         Command::Completions { shell, output } => {
             let mut script = Vec::new();
@@ -231,7 +235,7 @@ pub fn main() -> ExitCode {
         .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     match status {
         Ok(status) => ExitCode::from(status as u8),
-        Err(_) if interrupt::is_raised() => {
+        Err(_) if cancel.is_requested() => {
             complain(&Error::new("interrupted"));
             ExitCode::from(130)
         }

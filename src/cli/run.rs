@@ -9,15 +9,17 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::output::{self, Output};
+use super::signals;
 use super::{ENGINE_HELP, Playing, Programs, Status, complain, warn_of_labels};
+use crate::cancel::Cancel;
 use crate::engine::{Engine, Level};
 use crate::error::{Error, Result};
 use crate::lab::{self, Experiment, Run};
+use crate::report;
 use crate::report::Medium;
 use crate::report::textbook::Theory;
 use crate::scenario::{Script, Spec};
 use crate::sql::command::Isolation;
-use crate::{interrupt, report};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -64,7 +66,7 @@ enum Format {
 }
 
 impl Arguments {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
         let choice = self.playing.engine(&self.engine)?;
         let mut levels = choice.profile.levels_or_default(&self.playing.level)?;
         self.output.spare(self.scenario.as_slice())?;
@@ -95,16 +97,16 @@ impl Arguments {
                 spec.permutations().collect()
             }
         };
-        interrupt::watch();
-        let mut engine = choice.start()?;
+        signals::catch(cancel);
+        let mut engine = choice.start(cancel)?;
         if let (Script::Spec(spec), Format::Isolationtester) = (&script, self.format) {
-            return self.transcribe(spec, &levels, &mut *engine);
+            return self.transcribe(spec, &levels, &mut *engine, cancel);
         }
 
         let (mut runs, mut stuck) = (Vec::new(), Vec::new());
         let progress = output::progress(levels.len() * scenarios.len());
         for (level, scenario) in levels.iter().cartesian_product(&scenarios) {
-            match Experiment::new(scenario.clone(), level).run_and_explain(&mut *engine) {
+            match Experiment::new(scenario.clone(), level, cancel).run_and_explain(&mut *engine) {
                 Ok(run) => runs.push(run),
                 Err(error) if error.is_stuck() => stuck.push((
                     error,
@@ -185,6 +187,7 @@ impl Arguments {
         spec: &Spec,
         levels: &[&'static Level],
         engine: &mut dyn Engine,
+        cancel: &Cancel,
     ) -> Result<Status> {
         let ([level], false) = (levels, self.deny) else {
             return Err(Error::new(
@@ -192,8 +195,10 @@ impl Arguments {
             )
             .help("use the text or json format for those"));
         };
-        let (mut text, base) =
-            (report::tester::preamble(spec), Experiment::new(Arc::new(spec.base.clone()), level));
+        let (mut text, base) = (
+            report::tester::preamble(spec),
+            Experiment::new(Arc::new(spec.base.clone()), level, cancel),
+        );
         let played = spec.permutations().try_for_each(|scenario| {
             let lines = lab::transcript(&base.with_steps_of(scenario.clone()), engine)?;
             text += &report::tester::permutation(&scenario, &lines);

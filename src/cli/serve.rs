@@ -5,7 +5,9 @@ use std::io::Write;
 use clap::Args;
 use itertools::Itertools;
 
+use super::signals;
 use super::{ENGINE_HELP, Status};
+use crate::cancel::Cancel;
 use crate::engine::EngineChoice;
 use crate::error::Result;
 
@@ -22,11 +24,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
         let named = ["mvcc"].into_iter().chain(self.engine.iter().map(String::as_str)).unique();
         let mut choices: Vec<EngineChoice> = named.map(str::parse).try_collect()?;
         choices.iter_mut().for_each(|choice| choice.scratch_schema = self.scratch_schema);
-        crate::web::serve(self.port, choices, |address| {
+        signals::catch(cancel);
+        crate::web::serve(self.port, choices, cancel, |address| {
             _ = writeln!(
                 std::io::stdout(),
                 "The classroom is at http://{address}/ (Ctrl-C stops it)"

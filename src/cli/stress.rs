@@ -8,12 +8,13 @@ use itertools::Itertools;
 
 use super::demands::Demands;
 use super::output::{self, Output, write_file};
-use super::{ENGINE_HELP, Playing, Status, complain};
+use super::{ENGINE_HELP, Playing, Status, complain, signals};
+use crate::cancel::Cancel;
 use crate::check::Model;
 use crate::error::{Error, Result};
 use crate::history::Workload;
+use crate::report;
 use crate::stress::Load;
-use crate::{interrupt, report};
 
 fn up_to(most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most)
@@ -66,7 +67,7 @@ enum Format {
 }
 
 impl Arguments {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
         let choice = self.playing.engine(&self.engine)?;
         let levels = choice.profile.levels_or_default(&self.playing.level)?;
         if self.history.is_some() && levels.len() > 1 {
@@ -93,15 +94,15 @@ impl Arguments {
         };
         let loads = if self.sweep { load.sweep() } else { vec![load] };
 
-        interrupt::watch();
-        let mut engine = choice.start()?;
+        signals::catch(cancel);
+        let mut engine = choice.start(cancel)?;
         let progress = output::progress(levels.len() * loads.len() * self.txns);
         let (mut trials, mut stopped_by) = (Vec::new(), None);
         for ((level, question), load) in levels.iter().zip(questions).cartesian_product(loads) {
             progress.set_message(level.name.clone());
-            match load
-                .run(&mut *engine, level, question, self.history.as_deref(), &|| progress.inc(1))
-            {
+            match load.run(&mut *engine, level, question, self.history.as_deref(), cancel, &|| {
+                progress.inc(1)
+            }) {
                 Ok(trial) => {
                     stopped_by = trial.stopped_by.clone();
                     trials.push(trial);

@@ -2,13 +2,15 @@
 
 use std::str::FromStr;
 
-use super::mvcc::Mvcc;
+use super::built_in::BuiltIn;
 use super::mysql::Mysql;
 use super::postgres::Postgres;
 use super::server::{self, Live, Server};
 use super::sqlite::Sqlite;
 use super::{Engine, Identity, Leftover, Profile};
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
+use crate::mvcc;
 
 /// Not `Debug`, because the URL may hold a password.
 #[derive(Clone)]
@@ -59,16 +61,19 @@ impl FromStr for EngineChoice {
 }
 
 impl EngineChoice {
-    pub fn start(&self) -> Result<Box<dyn Engine>> {
+    pub fn start(&self, cancel: &Cancel) -> Result<Box<dyn Engine>> {
         match self.profile.name.as_str() {
-            "postgres" => Ok(Box::new(Live::<Postgres>::start(self)?)),
-            "mysql" | "mariadb" => Ok(Box::new(Live::<Mysql>::start(self)?)),
+            "postgres" => Ok(Box::new(Live::<Postgres>::start(self, cancel)?)),
+            "mysql" | "mariadb" => Ok(Box::new(Live::<Mysql>::start(self, cancel)?)),
             name if self.url.is_some() => {
                 Err(Error::new(format!("{name} runs inside isolab, and takes no URL")))
             }
             "sqlite" => Ok(Box::new(Sqlite::start(self)?)),
             name if !self.settings.is_empty() => Err(Error::new(format!("{name} has no settings"))),
-            _ => Ok(Box::new(Mvcc::new(self.identity(env!("CARGO_PKG_VERSION").to_owned())))),
+            _ => Ok(Box::new(BuiltIn::new(
+                self.identity(env!("CARGO_PKG_VERSION").to_owned()),
+                mvcc::POSTGRES,
+            ))),
         }
     }
 

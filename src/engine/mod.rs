@@ -3,29 +3,30 @@
 //! An engine opens sessions, starts a statement, and says: done, failed or waiting. It schedules
 //! nothing. Code above asks what an engine can do, never which one it is.
 
+mod built_in;
 mod choice;
-mod inside;
 mod literal;
-mod mvcc;
 mod mysql;
 mod postgres;
 mod profile;
-mod protocol;
 mod server;
+mod setup;
 mod sqlite;
 mod staging;
 mod swarm;
 
 pub use choice::EngineChoice;
-pub use inside::*;
-pub use profile::{Dialect, Level, Profile, Sight};
-pub use protocol::*;
+pub use profile::{Dialect, Level, Profile, Visibility};
 pub use server::scratch::{Fate, Leftover};
-pub use swarm::{Clients, Heard, Storage};
+pub use setup::{Loaded, Runner, SessionSpec, Setup, SetupFailure};
+pub use swarm::{Clients, Feedback, Storage};
 
-use crate::error::{Error, Result};
+use crate::cancel::Cancel;
+use crate::error::Result;
+pub use crate::mvcc::inside::*;
 use crate::sql::SqlResult;
 use crate::sql::command::Isolation;
+pub use crate::sql::protocol::*;
 
 /// Which engine this is, for reports.
 #[derive(Clone, Debug)]
@@ -39,8 +40,13 @@ pub struct Identity {
 pub trait Engine {
     fn identity(&self) -> &Identity;
 
-    /// Closes all sessions, empties the database and runs the setup.
-    fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>>;
+    /// Closes all sessions, empties the database and runs the setup. Until the next load, the engine
+    /// gives way to `cancel`.
+    fn load(
+        &mut self,
+        setup: &Setup,
+        cancel: &Cancel,
+    ) -> Result<std::result::Result<Loaded, SetupFailure>>;
 
     fn open(&mut self, session: &SessionSpec) -> Result<SessionId>;
 
@@ -54,16 +60,8 @@ pub trait Engine {
     /// let another go on is reported before it.
     fn settle(&mut self) -> Result<Vec<Event>>;
 
-    /// Like `settle`, but first lets a wait end that only time can end, such as by a lock timeout.
-    fn outwait(&mut self) -> Result<Vec<Event>>;
-
-    /// Ends the session's wait by its timeout, and settles.
-    fn time_out(&mut self, session: SessionId) -> Result<Vec<Event>>;
-
-    /// Lets a statement go on that was reported as released, and settles.
-    fn wake(&mut self, _session: SessionId) -> Result<Vec<Event>> {
-        self.settle()
-    }
+    /// Ends a wait that no other statement will end, and settles.
+    fn unblock(&mut self, how: Unblock) -> Result<Vec<Event>>;
 
     /// Parses a statement and resolves its names, without running it. Gives the names of its
     /// result's columns, where they can be told.
@@ -79,47 +77,54 @@ pub trait Engine {
     /// Lets the clients loose on the loaded database, all at once, until each has no more to send.
     fn swarm(&mut self, isolation: Isolation, clients: &mut dyn Clients) -> Result<()>;
 
-    /// The most that the engine held at one time during the last swarm, where it can tell.
-    fn peak_storage(&self) -> Option<Storage> {
+    fn forkable(&self) -> Option<&dyn Fork> {
         None
     }
 
-    /// Which state a statement is expected to read.
-    fn sight(&self, isolation: Isolation, is_plain_read: bool) -> Sight {
-        self.identity().profile.level_for(isolation).sight(is_plain_read)
-    }
-
-    /// Its versions, snapshots and locks, where it can show them.
-    fn inside(&self) -> Option<Inside> {
+    fn inspectable(&self) -> Option<&dyn Inspect> {
         None
     }
 
-    /// An independent copy, with its sessions and waits.
-    fn fork(&self) -> Option<Box<dyn Engine + Send + Sync>> {
+    fn replica(&mut self) -> Option<&mut dyn Replica> {
         None
-    }
-
-    /// Equal for two forks only if nothing that follows can tell them apart.
-    fn fingerprint(&self) -> Option<u128> {
-        None
-    }
-
-    /// Whether pinning a statement's draws also repeats what it got from the clock and from chance.
-    fn repeats_exactly(&self) -> bool {
-        false
-    }
-
-    fn offers_replica(&self) -> bool {
-        false
-    }
-
-    /// Stops the replica from applying commits, or lets it catch up.
-    fn pause_replica(&mut self, _paused: bool) -> Result<()> {
-        Err(Error::new("this engine has no replica"))
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Unblock {
+    /// A statement that was reported as released goes on.
+    Wake(SessionId),
+    /// The session's timeout fires.
+    TimeOut(SessionId),
+    /// Whatever comes first if nobody does anything, such as the earliest timeout.
+    LetTimePass,
+}
+
+/// An engine that is a plain value. It is then deterministic too: pinning a statement's draws also
+/// repeats what it got from the clock and from chance.
+pub trait Fork: Engine + Send + Sync {
+    /// An independent copy, with its sessions and waits.
+    fn fork(&self) -> Box<dyn Fork>;
+
+    /// Equal for two forks only if nothing that follows can tell them apart.
+    fn fingerprint(&self) -> u128;
+}
+
+pub trait Inspect {
+    /// Its versions, snapshots and locks.
+    fn inside(&self) -> Inside;
+}
+
+pub trait Replica {
+    /// Stops the replica from applying commits, or lets it catch up.
+    fn pause(&mut self, paused: bool) -> Result<()>;
+}
+
 impl dyn Engine + '_ {
+    pub fn is_deterministic(&self) -> bool {
+        self.forkable().is_some()
+    }
+
     /// Runs a statement in a session that has the database to itself.
     pub fn run_alone(&mut self, session: SessionId, request: &Request) -> Result<Option<Reply>> {
         self.start(session, request)?;

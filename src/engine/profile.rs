@@ -35,9 +35,9 @@ pub struct Level {
     /// The consistency model that it really provides.
     pub gives: String,
     /// What a plain read sees.
-    pub reads: Sight,
+    pub reads: Visibility,
     /// What a write or a locking read sees.
-    pub writes: Sight,
+    pub writes: Visibility,
     #[serde(default)]
     shown: Shown,
 }
@@ -55,7 +55,7 @@ enum Shown {
 /// a statement saw, and believes it only if it reproduces the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Sight {
+pub enum Visibility {
     /// The newest version of each row, committed or not.
     Dirty,
     /// The commits before it finished.
@@ -131,7 +131,7 @@ impl Level {
         self.name.replace('-', " ")
     }
 
-    pub fn sight(&self, is_plain_read: bool) -> Sight {
+    pub fn visibility(&self, is_plain_read: bool) -> Visibility {
         if is_plain_read { self.reads } else { self.writes }
     }
 

@@ -2,7 +2,7 @@
 
 use super::judge::Judge;
 use super::space::Space;
-use crate::engine::{Engine, SessionId};
+use crate::engine::{Engine, Fork, SessionId};
 use crate::error::Result;
 use crate::lab::Player;
 use crate::scenario::{Cue, Turn};
@@ -38,25 +38,25 @@ pub struct Branch {
 }
 
 /// A branch with an engine of its own.
-pub struct Fork {
-    pub engine: Box<dyn Engine + Send + Sync>,
+pub struct Forked {
+    pub engine: Box<dyn Fork>,
     pub branch: Branch,
 }
 
-impl Clone for Fork {
+impl Clone for Forked {
     fn clone(&self) -> Self {
-        Self {
-            engine: self.engine.fork().expect("a fork can be forked"),
-            branch: self.branch.clone(),
-        }
+        Self { engine: self.engine.fork(), branch: self.branch.clone() }
     }
 }
 
-impl Fork {
+impl Forked {
     /// For engines that can fork.
     pub fn start(judge: &Judge, engine: &mut dyn Engine) -> Result<Self> {
         let branch = Branch::start(judge, engine)?;
-        Ok(Self { engine: engine.fork().expect("the caller has checked that it forks"), branch })
+        Ok(Self {
+            engine: engine.forkable().expect("the caller has checked that it forks").fork(),
+            branch,
+        })
     }
 }
 

@@ -4,34 +4,33 @@
 use rayon::prelude::*;
 
 use super::Options;
-use super::branch::{Fork, Move};
+use super::branch::{Forked, Move};
 use super::judge::Judge;
 use super::tally::Tally;
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::interrupt;
 
 /// Below this depth the branches are shared out among the cores.
 const PARALLEL_DEPTH: usize = 4;
 
 pub fn search(judge: &Judge, engine: &mut dyn Engine, options: Options) -> Result<Tally> {
-    descend(judge, Fork::start(judge, engine)?, 0, options)
+    descend(judge, Forked::start(judge, engine)?, 0, options)
 }
 
-fn descend(judge: &Judge, mut fork: Fork, depth: usize, options: Options) -> Result<Tally> {
+fn descend(judge: &Judge, mut fork: Forked, depth: usize, options: Options) -> Result<Tally> {
     let moves = fork.branch.moves(judge.space, false);
     let stopped = || Tally { cut_short: true, ..Tally::default() };
-    if interrupt::is_raised() {
+    if options.cancel.is_requested() {
         return Ok(stopped());
     }
     if moves.is_empty() {
         let path = fork.branch.path();
         (options.progress)(1);
-        return judge
-            .finish(&mut *fork.engine, fork.branch, path)
-            .or_else(|error| if interrupt::is_raised() { Ok(stopped()) } else { Err(error) });
+        return judge.finish(&mut *fork.engine, fork.branch, path).or_else(|error| {
+            if options.cancel.is_requested() { Ok(stopped()) } else { Err(error) }
+        });
     }
-    let follow = |(chosen, mut fork): (Move, Fork)| {
+    let follow = |(chosen, mut fork): (Move, Forked)| {
         fork.branch.step(judge.space, &mut *fork.engine, chosen)?;
         descend(judge, fork, depth + 1, options)
     };

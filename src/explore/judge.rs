@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::branch::{Branch, Detours, Path};
 use super::space::Space;
 use super::tally::{Failure, Kind, Outcome, Schedule, Tally};
+use crate::cancel::Cancel;
 use crate::digest::digest;
 use crate::engine::{Engine, Insight, Level, Uncertainty};
 use crate::error::Result;
@@ -35,11 +36,11 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(space: &'a Space, level: &'static Level) -> Self {
+    pub fn new(space: &'a Space, level: &'static Level, cancel: &Cancel) -> Self {
         Self {
             space,
             level,
-            experiment: Experiment::new(space.scenario.clone(), level),
+            experiment: Experiment::new(space.scenario.clone(), level, cancel),
             lists_outcomes: false,
             distrusts_idle_writes: false,
             replays: Mutex::default(),
@@ -53,9 +54,10 @@ impl<'a> Judge<'a> {
         scenario: &Arc<Scenario>,
         level: &'static Level,
         engine: &mut dyn Engine,
+        cancel: &Cancel,
     ) -> Result<BTreeSet<Kind>> {
         let space = Space::of(scenario.clone());
-        let judge = Judge::new(&space, level);
+        let judge = Judge::new(&space, level, cancel);
         let (mut player, steps) = (judge.experiment.start(engine)?, 0..scenario.steps.len());
         steps.clone().try_for_each(|step| player.feed(engine, step))?;
         let path = Path { detours: Detours::default(), turns: steps.map(Turn::Step).collect() };
@@ -110,8 +112,12 @@ impl<'a> Judge<'a> {
         question: fn(&Run) -> bool,
     ) -> Result<bool> {
         remembered(&self.graphs, key, || {
-            match Experiment::new(self.space.scenario.in_turns(&path.turns)?, self.level)
-                .run(engine)
+            match Experiment::new(
+                self.space.scenario.in_turns(&path.turns)?,
+                self.level,
+                &self.experiment.cancel,
+            )
+            .run(engine)
             {
                 // A server need not repeat a race between waiters.
                 Err(error) if error.is_stuck() => Ok(false),
@@ -133,7 +139,7 @@ impl<'a> Judge<'a> {
             .outcomes
             .insert(outcome, self.lists_outcomes.then(|| Box::new(self.spell_out(trace, &ending))));
         self.note_events(trace, path.detours, tally);
-        tally.met.has_race &= engine.fork().is_none();
+        tally.met.has_race &= !engine.is_deterministic();
         let (replay, atomicity) = remembered(&self.replays, outcome, || {
             Ok((
                 self.experiment.replay(engine, trace, &ending)?,

@@ -11,13 +11,12 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Options;
-use super::branch::{Branch, Detours, Fork, Move, Path};
+use super::branch::{Branch, Detours, Forked, Move, Path};
 use super::judge::Judge;
 use super::tally::Tally;
 use crate::digest::digest;
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::interrupt;
 use crate::scenario::{Cue, Turn};
 
 /// How many states are expanded before their children are merged, which bounds memory.
@@ -26,7 +25,7 @@ const BATCH: usize = 2048;
 const WIDTH_WHEN_INTERRUPTED: usize = 256;
 
 struct Node {
-    fork: Fork,
+    fork: Forked,
     /// How many orders have been merged here, at the least.
     orders: u128,
     /// The fewest detours, and then switches, that reach this state.
@@ -48,7 +47,7 @@ pub fn search(
     mut width: usize,
     options: Options,
 ) -> Result<Tally> {
-    let fork = Fork::start(judge, engine)?;
+    let fork = Forked::start(judge, engine)?;
     let schedules = BTreeMap::from([(None, fork.branch.path().turns)]);
     let mut layers: BTreeMap<usize, FxHashMap<u128, Node>> = BTreeMap::new();
     layers
@@ -63,7 +62,7 @@ pub fn search(
             (options.progress)(batch.len() as u64);
             let expansions: Vec<Result<Expansion>> =
                 batch.into_par_iter().map(|(_, node)| expand(judge, node)).collect();
-            if interrupt::take() {
+            if options.cancel.acknowledge() {
                 (tally.cut_short, tally.interrupted, width) =
                     (true, true, tally.runs as usize + WIDTH_WHEN_INTERRUPTED);
                 nodes.truncate(WIDTH_WHEN_INTERRUPTED);
@@ -154,7 +153,7 @@ fn expand(judge: &Judge, node: Node) -> Result<Expansion> {
 
 impl Node {
     /// Takes in another way to the same state, and hands back the copy that is not needed.
-    fn absorb(&mut self, other: Self) -> Fork {
+    fn absorb(&mut self, other: Self) -> Forked {
         self.orders = self.orders.saturating_add(other.orders);
         if other.cost < self.cost {
             (self.cost, self.schedules) = (other.cost, other.schedules);

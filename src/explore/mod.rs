@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 use bigdecimal::num_bigint::BigUint;
 
+use crate::cancel::Cancel;
 use crate::engine::{Engine, Level, SessionId, TableInfo};
 use crate::error::Result;
-use crate::interrupt;
 use crate::lab::{Experiment, Run};
 use crate::scenario::{Cue, Scenario, Turn};
 use crate::sql::SqlState;
@@ -35,19 +35,18 @@ pub struct Options<'a> {
     pub prune: bool,
     pub max_runs: Option<usize>,
     pub lists_outcomes: bool,
+    pub cancel: &'a Cancel,
     /// Called with the number of steps or runs just done.
     pub progress: &'a (dyn Fn(u64) + Sync),
 }
 
-impl Default for Options<'_> {
-    fn default() -> Self {
-        Self { prune: true, max_runs: None, lists_outcomes: false, progress: &|_| {} }
+impl<'a> Options<'a> {
+    pub fn new(cancel: &'a Cancel) -> Self {
+        Self { prune: true, max_runs: None, lists_outcomes: false, cancel, progress: &|_| {} }
     }
-}
 
-impl Options<'_> {
     fn bound(&self, engine: &dyn Engine) -> usize {
-        self.max_runs.unwrap_or(if engine.fork().is_some() {
+        self.max_runs.unwrap_or(if engine.is_deterministic() {
             RUNS_IN_MEMORY
         } else {
             RUNS_ON_A_SERVER
@@ -113,12 +112,13 @@ impl Exploration {
     }
 
     /// Replays each finding on another engine, at its level of the same isolation.
-    pub fn confirm(&mut self, engine: &mut dyn Engine) -> Result<()> {
+    pub fn confirm(&mut self, engine: &mut dyn Engine, cancel: &Cancel) -> Result<()> {
         let level = engine.identity().profile.level_for(self.level.isolation);
         for finding in self.findings.iter_mut().filter(|_| level.isolation == self.level.isolation)
         {
-            finding.confirmed =
-                Some(Judge::kinds_in(&finding.scenario, level, engine)?.contains(&finding.kind));
+            finding.confirmed = Some(
+                Judge::kinds_in(&finding.scenario, level, engine, cancel)?.contains(&finding.kind),
+            );
         }
         Ok(())
     }
@@ -130,14 +130,14 @@ pub fn explore(
     engine: &mut dyn Engine,
     options: Options,
 ) -> Result<Exploration> {
-    let mut judge = Judge::new(space, level);
+    let mut judge = Judge::new(space, level, options.cancel);
     let loaded = judge.experiment.reset(engine)?;
     judge.experiment.check_steps(engine)?;
     (judge.lists_outcomes, judge.distrusts_idle_writes) =
         (options.lists_outcomes, loaded.log_alters_idle_writes);
     let mut tally = search(&judge, engine, options)?;
     // What has been found so far is still explained. A second Ctrl-C stops that too.
-    let interrupted = interrupt::take() || tally.interrupted;
+    let interrupted = options.cancel.acknowledge() || tally.interrupted;
     let is_worth_comparing =
         tally.failures.iter().any(|failure| !failure.is_conflict) || !tally.met.gave_up.is_empty();
     let serial = if is_worth_comparing { judge.play_serially(engine)? } else { Tally::default() };
@@ -149,7 +149,7 @@ pub fn explore(
     let mut finding = |(kind, Schedule { turns, .. })| {
         let turns = simplify::with_fewest_cues(&judge, engine, kind, turns)?;
         let scenario = space.scenario.in_turns(&turns)?;
-        match Experiment::new(scenario.clone(), level).run_and_explain(engine) {
+        match Experiment::new(scenario.clone(), level, options.cancel).run_and_explain(engine) {
             Err(error) if !error.is_stuck() => Err(error),
             run => Ok(Finding { kind, turns, scenario, run, confirmed: None }),
         }
@@ -218,7 +218,7 @@ fn reason_to_doubt(scenario: &Scenario, all: &Tally, serial: &Tally) -> Option<&
 
 fn search(judge: &Judge, engine: &mut dyn Engine, options: Options) -> Result<Tally> {
     let bound = options.bound(engine);
-    match (engine.fork().is_some(), options.prune) {
+    match (engine.is_deterministic(), options.prune) {
         (true, true) => merge::search(judge, engine, bound, options),
         (true, false) if options.max_runs.is_none() => enumerate::search(judge, engine, options),
         (_, true) => retrace::search(judge, engine, bound, options),

@@ -11,7 +11,6 @@ use super::judge::Judge;
 use super::tally::Tally;
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::interrupt;
 
 #[derive(Default)]
 struct Choices {
@@ -42,7 +41,7 @@ pub fn search(
             Walk { judge, engine, prune: options.prune, rng: &mut rng, inertia }
                 .onward(&mut root, branch, None)
         });
-        if interrupt::is_raised() {
+        if options.cancel.is_requested() {
             return Ok(Tally { cut_short: true, ..tally });
         }
         tally = tally.plus(played?);

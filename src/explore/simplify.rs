@@ -9,7 +9,6 @@ use super::tally::{Kind, Schedule};
 use super::{Options, search};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::interrupt;
 use crate::scenario::{Cue, Turn};
 
 /// The search for fewer sessions gets this share of the bound, and tries this many sets of them.
@@ -35,11 +34,14 @@ pub fn with_fewest_sessions(
         {
             // Without the others, a script may fail for reasons of its own. That is no simpler form of the finding.
             let Ok(part) = judge.space.with_only(&kept) else { continue };
-            let Ok(tally) = search(&Judge::new(&part.space, judge.level), engine, options) else {
+            let Ok(tally) =
+                search(&Judge::new(&part.space, judge.level, options.cancel), engine, options)
+            else {
                 continue;
             };
             let in_a_row = part.space.scenario.rescheduled(&part.space.serial_order())?;
-            let alone = Judge::kinds_in(&in_a_row, judge.level, engine).unwrap_or_default();
+            let alone = Judge::kinds_in(&in_a_row, judge.level, engine, &judge.experiment.cancel)
+                .unwrap_or_default();
             for (kind, schedule) in tally.simplest {
                 let schedule = Schedule {
                     turns: schedule.turns.iter().map(|turn| part.origin(*turn)).collect(),
@@ -53,7 +55,7 @@ pub fn with_fewest_sessions(
                 }
             }
         }
-        interrupt::check()?;
+        options.cancel.check()?;
         open.retain(|kind| !best.contains_key(kind));
         found.extend(best);
     }
@@ -71,8 +73,13 @@ pub fn with_fewest_cues(
         let is_kept = |(at, turn): &(usize, &Turn)| !matches!(turn, Turn::Cue(_, cue) if is_dropped(*at, *cue));
         let fewer = turns.iter().enumerate().filter(is_kept).map(|(_, turn)| *turn).collect_vec();
         if fewer.len() < turns.len()
-            && Judge::kinds_in(&judge.space.scenario.in_turns(&fewer)?, judge.level, engine)?
-                .contains(&kind)
+            && Judge::kinds_in(
+                &judge.space.scenario.in_turns(&fewer)?,
+                judge.level,
+                engine,
+                &judge.experiment.cancel,
+            )?
+            .contains(&kind)
         {
             *turns = fewer;
         }

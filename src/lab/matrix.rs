@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{Experiment, Finding, Prevention, Run, Verdict};
+use crate::cancel::Cancel;
 use crate::check::{Anomaly, CycleClass, Order, Shape};
 use crate::engine::{EngineChoice, Level, SessionId};
 use crate::error::Error;
@@ -37,9 +38,10 @@ impl Panel {
         mut choice: EngineChoice,
         levels: &[&'static Level],
         scenarios: &[Arc<Scenario>],
+        cancel: &Cancel,
         on_cell: impl Fn(),
     ) -> Self {
-        let mut engine = match choice.start() {
+        let mut engine = match choice.start(cancel) {
             Ok(engine) => engine,
             Err(error) => return Self { choice, version: Err(error), columns: Vec::new() },
         };
@@ -49,11 +51,12 @@ impl Panel {
             levels.iter().map(|level| Column { level, cells: Vec::new() }).collect();
         for scenario in scenarios {
             for Column { level, cells } in &mut columns {
-                cells.push(if scenario.uses_replica() && !engine.offers_replica() {
+                cells.push(if scenario.uses_replica() && engine.replica().is_none() {
                     Cell::NotApplicable
                 } else {
-                    let run = crate::interrupt::check()
-                        .and_then(|()| Experiment::new(scenario.clone(), level).run(&mut *engine));
+                    let run = cancel.check().and_then(|()| {
+                        Experiment::new(scenario.clone(), level, cancel).run(&mut *engine)
+                    });
                     run.map_or_else(Cell::Failed, |run| Cell::Ran(Box::new(run)))
                 });
                 on_cell();

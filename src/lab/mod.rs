@@ -16,9 +16,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use crate::cancel::Cancel;
 use crate::engine::{
-    Engine, Identity, Inside, Level, Loaded, Manner, SessionId, SessionSpec, Setup, SetupFailure,
-    TableInfo, TextRow,
+    Engine, Identity, Inside, Inspect, Level, Loaded, Runner, SessionId, SessionSpec, Setup,
+    SetupFailure, TableInfo, TextRow,
 };
 use crate::error::{Error, Result};
 use crate::scenario::{Invariant, Scenario, Statement};
@@ -93,6 +94,7 @@ pub struct Experiment {
     /// Whether a script may end while a session waits, as one does that is still being typed. The
     /// transactions in its way are then rolled back.
     pub may_be_unfinished: bool,
+    pub cancel: Cancel,
     setup: Setup,
     volatility: Volatility,
 }
@@ -109,7 +111,7 @@ fn needs_log(scenario: &Scenario) -> bool {
 }
 
 impl Experiment {
-    pub fn new(scenario: Arc<Scenario>, level: &'static Level) -> Self {
+    pub fn new(scenario: Arc<Scenario>, level: &'static Level, cancel: &Cancel) -> Self {
         let volatility = Volatility::of(&scenario);
         let setup = Setup {
             statements: scenario.setup.iter().map(Statement::request).collect(),
@@ -121,13 +123,21 @@ impl Experiment {
             log_writes: needs_log(&scenario),
             needs_replica: scenario.uses_replica(),
             uses_clock: volatility.reads_clock(),
-            manner: if scenario.fixture.is_some() {
-                Manner::Tester { spec: scenario.name.clone(), transcript: false }
+            runner: if scenario.fixture.is_some() {
+                Runner::Tester { spec: scenario.name.clone(), transcript: false }
             } else {
-                Manner::Lab
+                Runner::Lab
             },
         };
-        Self { scenario, level, ssi_off: false, may_be_unfinished: false, setup, volatility }
+        Self {
+            scenario,
+            level,
+            ssi_off: false,
+            may_be_unfinished: false,
+            cancel: cancel.clone(),
+            setup,
+            volatility,
+        }
     }
 
     /// The same experiment for another permutation of a spec, which shares its setup and its SQL.
@@ -144,11 +154,11 @@ impl Experiment {
             let weaker = Self {
                 ssi_off: true,
                 may_be_unfinished: self.may_be_unfinished,
-                ..Self::new(self.scenario.clone(), level)
+                ..Self::new(self.scenario.clone(), level, &self.cancel)
             };
             // Without the abort the script may not even finish, and then there is nothing to add.
             run.without_ssi = weaker.run(engine).ok().map(Box::new);
-            crate::interrupt::check()?;
+            self.cancel.check()?;
         }
         Ok(run)
     }
@@ -286,7 +296,7 @@ impl Experiment {
     }
 
     fn load(&self, engine: &mut dyn Engine, setup: &Setup) -> Result<Loaded> {
-        if setup.needs_replica && !engine.offers_replica() {
+        if setup.needs_replica && engine.replica().is_none() {
             let message = format!(
                 "{} is not applicable to {} here: it needs a replica",
                 self.scenario.name,
@@ -294,7 +304,7 @@ impl Experiment {
             );
             return Err(Error::new(message).help("mvcc and a throwaway postgres have one"));
         }
-        engine.load(setup)?.map_err(|SetupFailure(at, error)| {
+        engine.load(setup, &self.cancel)?.map_err(|SetupFailure(at, error)| {
             let statement =
                 self.scenario.setup.iter().chain(self.scenario.later_statements()).nth(at);
             statement.map_or_else(
@@ -319,9 +329,12 @@ impl Experiment {
         let (mut player, mut frames) =
             (Player::new(self, engine.identity().profile.dialect, has_log), Vec::new());
         for step in steps {
-            crate::interrupt::check()?;
+            self.cancel.check()?;
             player.feed(engine, step)?;
-            frames.push(Frame { moments: player.trace().timeline.len(), inside: engine.inside() });
+            frames.push(Frame {
+                moments: player.trace().timeline.len(),
+                inside: engine.inspectable().map(Inspect::inside),
+            });
         }
         if self.may_be_unfinished {
             player.clear_the_way(engine)?;

@@ -7,7 +7,8 @@ use itertools::Itertools;
 use super::Experiment;
 use super::trace::{Fate, Moment, Op, Sent, Trace, Transaction};
 use crate::engine::{
-    Dialect, Engine, Event, Fallout, Holds, Reply, Request, Resource, SessionId, Status, Wait,
+    Dialect, Engine, Event, Fallout, Holds, Reply, Request, Resource, SessionId, Status, Unblock,
+    Wait,
 };
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
@@ -161,12 +162,12 @@ impl Recorder {
         engine: &mut dyn Engine,
         session: SessionId,
     ) -> Result<Vec<Arc<Op>>> {
-        Ok(self.absorb(engine.time_out(session)?))
+        Ok(self.absorb(engine.unblock(Unblock::TimeOut(session))?))
     }
 
     /// Lets a timeout fire. With none due, the sessions that wait will wait for ever.
     pub fn outwait(&mut self, engine: &mut dyn Engine) -> Result<Vec<Arc<Op>>> {
-        let finished = self.absorb(engine.outwait()?);
+        let finished = self.absorb(engine.unblock(Unblock::LetTimePass)?);
         if finished.is_empty() { Err(self.stuck()) } else { Ok(finished) }
     }
 

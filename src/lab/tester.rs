@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::trace::{Op, Trace};
 use super::{Experiment, Recorder};
-use crate::engine::{Answer, Engine, Manner, Request, SessionId, SessionSpec, Setup};
+use crate::engine::{Answer, Engine, Request, Runner, SessionId, SessionSpec, Setup};
 use crate::error::{Error, Result};
 use crate::scenario::{Action, Fixture, Marker, Statement};
 use crate::sql::command::{Command, Isolation};
@@ -58,8 +58,8 @@ pub fn play(experiment: &Experiment, engine: &mut dyn Engine, has_log: bool) -> 
 pub fn transcript(experiment: &Experiment, engine: &mut dyn Engine) -> Result<Vec<Line>> {
     let scenario = &experiment.scenario;
     let fixture = scenario.fixture.clone().unwrap_or_default();
-    let manner = Manner::Tester { spec: scenario.name.clone(), transcript: true };
-    let loaded = experiment.load(engine, &Setup { manner, ..experiment.setup.clone() })?;
+    let runner = Runner::Tester { spec: scenario.name.clone(), transcript: true };
+    let loaded = experiment.load(engine, &Setup { runner, ..experiment.setup.clone() })?;
     let mut tester = Tester::new(experiment, engine, true, false)?;
     tester
         .lines
@@ -217,7 +217,7 @@ impl<'a> Tester<'a> {
     fn collect(&mut self, finished: &[Arc<Op>]) -> Result<()> {
         let is_refusal = |op: &&Arc<Op>| {
             !self.is_transcript
-                || (self.engine.repeats_exactly()
+                || (self.engine.is_deterministic()
                     && op.error().is_some_and(|error| error.code != SqlState::UNDEFINED_TABLE))
         };
         self.recorder

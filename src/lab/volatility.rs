@@ -39,7 +39,7 @@ impl Volatility {
 
     /// What is left to allow for on this engine.
     pub fn on(&self, engine: &dyn Engine) -> Self {
-        if engine.repeats_exactly() { Self::default() } else { self.clone() }
+        if engine.is_deterministic() { Self::default() } else { self.clone() }
     }
 
     /// Whether running this statement can bring a fresh value into being.

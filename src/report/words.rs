@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::check::EdgeKind;
-use crate::engine::{Cell, Insight, Resource, RowRef, SessionId, Sight, TextRow, Wait};
+use crate::engine::{Cell, Insight, Resource, RowRef, SessionId, TextRow, Visibility, Wait};
 use crate::lab::{Change, Dependency, Op, Prevention, Replay, Run, Verdict};
 use crate::scenario::{Scenario, Warning};
 use crate::sql::Cause;
@@ -317,7 +317,7 @@ fn recheck_in_log(run: &Run, op: &Op) -> Option<Insight> {
         .wait
         .as_ref()
         .filter(|wait| {
-            !is_told && level.writes == Sight::Statement && wait.on == Resource::Row(None)
+            !is_told && level.writes == Visibility::Statement && wait.on == Resource::Row(None)
         })?
         .blockers;
     let theirs = run.trace.ops.iter().filter(|other| {

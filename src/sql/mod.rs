@@ -11,6 +11,7 @@ pub mod expr;
 pub mod facts;
 pub mod parse;
 pub mod plan;
+pub mod protocol;
 pub mod token;
 pub mod value;
 

@@ -7,7 +7,7 @@ use super::Load;
 use super::jobs::{Action, Jobs, Step};
 use super::log::{Entry, Log};
 use super::statements::Statements;
-use crate::engine::{Answer, Clients, Heard, Request};
+use crate::engine::{Answer, Clients, Feedback, Request, Storage};
 use crate::error::{Error, Result};
 use crate::history::Outcome;
 use crate::sql::Cause;
@@ -34,6 +34,8 @@ pub struct Crowd<'a> {
     clients: Vec<Client>,
     log: Log,
     tally: Tally,
+    /// The most that the engine has held, if it tells.
+    pub peak_storage: Option<Storage>,
     on_progress: &'a (dyn Fn() + Sync),
 }
 
@@ -66,7 +68,16 @@ impl<'a> Crowd<'a> {
         let clients =
             (0..load.clients).map(|process| Client { process, ..Client::default() }).collect();
         let jobs = Jobs::new(load.keys, load.seed);
-        Self { load, statements, jobs, clients, log, tally: Tally::default(), on_progress }
+        Self {
+            load,
+            statements,
+            jobs,
+            clients,
+            log,
+            tally: Tally::default(),
+            peak_storage: None,
+            on_progress,
+        }
     }
 
     pub fn finish(mut self) -> (Tally, Log) {
@@ -142,29 +153,31 @@ impl<'a> Crowd<'a> {
         Ok(())
     }
 
-    fn choose(&mut self, client: usize, heard: Heard) -> Result<Option<(Sent, Request)>> {
-        self.tally.connections_lost += usize::from(matches!(heard, Heard::Lost));
-        match (self.clients[client].sent, heard) {
-            (_, Heard::Reply(Err(failure))) if failure.error.cause == Cause::Mistake => {
+    fn choose(&mut self, client: usize, feedback: Feedback) -> Result<Option<(Sent, Request)>> {
+        self.tally.connections_lost += usize::from(matches!(feedback, Feedback::Lost));
+        match (self.clients[client].sent, feedback) {
+            (_, Feedback::Reply(Err(failure))) if failure.error.cause == Cause::Mistake => {
                 return Err(Error::new(failure.error).within("the engine refused the workload"));
             }
-            (Sent::Nothing, _) | (_, Heard::Nothing) | (Sent::Removal(_), Heard::Reply(Ok(_))) => {}
+            (Sent::Nothing, _)
+            | (_, Feedback::Nothing)
+            | (Sent::Removal(_), Feedback::Reply(Ok(_))) => {}
             (Sent::Removal(key), _) => self.jobs.disused.push(key),
-            (Sent::Begin, Heard::Reply(Ok(_))) => return Ok(Some(self.step(client, 0))),
-            (Sent::Step(at), Heard::Reply(Ok(answer))) => {
+            (Sent::Begin, Feedback::Reply(Ok(_))) => return Ok(Some(self.step(client, 0))),
+            (Sent::Step(at), Feedback::Reply(Ok(answer))) => {
                 self.note(client, at, &answer)?;
                 return Ok(Some(self.step(client, at + 1)));
             }
-            (Sent::Commit, Heard::Reply(Ok(_))) => {
+            (Sent::Commit, Feedback::Reply(Ok(_))) => {
                 self.end(client, Outcome::Ok)?;
                 if let Some(key) = self.jobs.disused.pop() {
                     return Ok(Some((Sent::Removal(key), self.statements.remove(key))));
                 }
             }
-            (Sent::Commit, Heard::Lost) => self.end(client, Outcome::Unknown)?,
+            (Sent::Commit, Feedback::Lost) => self.end(client, Outcome::Unknown)?,
             // Without a COMMIT it cannot have committed.
-            (_, Heard::Lost) => self.end(client, Outcome::Failed)?,
-            (sent, Heard::Reply(Err(failure))) => {
+            (_, Feedback::Lost) => self.end(client, Outcome::Failed)?,
+            (sent, Feedback::Reply(Err(failure))) => {
                 *self.tally.errors.entry(failure.error.code.as_str().into()).or_default() += 1;
                 let is_in_doubt = sent == Sent::Commit && !failure.error.cause.is_concurrency();
                 self.end(client, if is_in_doubt { Outcome::Unknown } else { Outcome::Failed })?;
@@ -180,13 +193,19 @@ impl Clients for Crowd<'_> {
         self.clients.len()
     }
 
-    fn next(&mut self, client: usize, heard: Heard) -> Result<Option<Request>> {
-        let Some((sent, request)) = self.choose(client, heard)? else { return Ok(None) };
+    fn next(&mut self, client: usize, feedback: Feedback) -> Result<Option<Request>> {
+        let Some((sent, request)) = self.choose(client, feedback)? else { return Ok(None) };
         self.clients[client].sent = sent;
         Ok(Some(request))
     }
 
     fn pick(&mut self, among: usize) -> usize {
         self.jobs.dice.u32(..among as u32) as usize
+    }
+
+    fn note_storage(&mut self, now: Storage) {
+        let peak = self.peak_storage.get_or_insert(now);
+        peak.versions = peak.versions.max(now.versions);
+        peak.siread_locks = peak.siread_locks.max(now.siread_locks);
     }
 }

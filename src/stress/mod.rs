@@ -8,6 +8,7 @@ mod statements;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use crate::cancel::Cancel;
 use crate::check::Model;
 use crate::check::transactions::{Answer, Question};
 use crate::engine::{Engine, Identity, Level, Setup, SetupFailure, Storage};
@@ -68,6 +69,7 @@ impl Load {
         level: &'static Level,
         question: Question,
         file: Option<&Path>,
+        cancel: &Cancel,
         on_progress: &(dyn Fn() + Sync),
     ) -> Result<Trial> {
         let statements = Statements::new(engine.identity().profile.dialect, self.workload);
@@ -76,13 +78,14 @@ impl Load {
             isolation: Some(level.isolation),
             ..Setup::default()
         };
-        engine.load(&setup)?.map_err(|SetupFailure(_, error)| {
+        engine.load(&setup, cancel)?.map_err(|SetupFailure(_, error)| {
             Error::new(error).within("cannot create the table")
         })?;
         let mut crowd = Crowd::new(self, statements, Log::create(file)?, on_progress);
         let began = Instant::now();
         let mut stopped_by = engine.swarm(level.isolation, &mut crowd).err();
         let elapsed = began.elapsed();
+        let storage = crowd.peak_storage;
         let (tally, log) = crowd.finish();
         let recording = log.finish()?;
         if let Some(error) = stopped_by.take_if(|_| tally.committed == 0) {
@@ -96,7 +99,7 @@ impl Load {
         let surveyed = Question { models, ..Question::default() };
         let answer = question.ask(&history).map_err(in_history)?;
         let survey = surveyed.ask(&history).map_err(in_history)?;
-        let (storage, engine) = (engine.peak_storage(), engine.identity().clone());
+        let engine = engine.identity().clone();
         Ok(Trial {
             engine,
             level,

@@ -2,11 +2,12 @@
 //!
 //! The calling thread owns the engines and does one job at a time. Another speaks HTTP.
 
-mod desk;
+mod engines;
 mod guard;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{StatusCode, header};
@@ -14,42 +15,67 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 
+use crate::cancel::Cancel;
 use crate::engine::EngineChoice;
 use crate::error::{Error, Result};
-use crate::interrupt;
 use crate::report::html::{PLAYER_SCRIPT, classroom};
 use crate::report::printable;
 use crate::scenario::catalogue;
-use desk::{Desk, Order};
+use engines::{Engines, PageRequest};
 
 const LARGEST_REQUEST: usize = 256 << 10;
 const LONGEST_QUEUE: usize = 32;
 
-type Job = Box<dyn FnOnce(&mut Desk) + Send>;
-type Queue = mpsc::SyncSender<Job>;
+const TIME_FOR_A_SCRIPT: Duration = Duration::from_secs(20);
+/// It is the whole catalogue, on every server.
+const TIME_FOR_THE_MATRIX: Duration = Duration::from_secs(600);
 
-/// Runs until Ctrl-C. `announce` is called once the engines have started.
+type Job = Box<dyn FnOnce(&mut Engines) + Send>;
+
+#[derive(Clone)]
+struct Queue {
+    jobs: mpsc::SyncSender<Job>,
+    shutdown: Cancel,
+}
+
+/// A page that has moved on no longer wants its answer, and must not keep others waiting.
+struct CancelOnDrop(Cancel);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.request();
+    }
+}
+
+/// Runs until `shutdown` is requested. `announce` is called once the engines have started.
 pub fn serve(
     port: u16,
     choices: Vec<EngineChoice>,
+    shutdown: &Cancel,
     announce: impl FnOnce(SocketAddr),
 ) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
         Error::new(format!("cannot listen on port {port}: {error}"))
             .help("choose another with --port")
     })?;
-    let stop = Arc::new(Notify::new());
-    let waker = stop.clone();
-    interrupt::watch_and(move || waker.notify_one());
     rayon::ThreadPoolBuilder::new()
         .stack_size(crate::STACK_BYTES)
         .build_global()
         .map_err(Error::new)?;
-    let (mut desk, (queue, jobs)) =
-        (Desk::open(choices)?, mpsc::sync_channel::<Job>(LONGEST_QUEUE));
-    let routes = routes(classroom::shell(&catalogue::scenarios()?), queue);
+    let (mut engines, (queue, jobs)) =
+        (Engines::open(choices, shutdown)?, mpsc::sync_channel::<Job>(LONGEST_QUEUE));
+    let routes = routes(
+        classroom::shell(&catalogue::scenarios()?),
+        Queue { jobs: queue, shutdown: shutdown.clone() },
+    );
+    let shutdown = shutdown.clone();
+    let stopped = async move {
+        while !shutdown.is_requested() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
     announce(listener.local_addr().map_err(Error::new)?);
     let http = std::thread::spawn(move || {
         listener.set_nonblocking(true)?;
@@ -57,13 +83,12 @@ pub fn serve(
             let listener = tokio::net::TcpListener::from_std(listener)?;
             tokio::select! {
                 ended = axum::serve(listener, routes) => ended,
-                () = stop.notified() => Ok(()),
+                () = stopped => Ok(()),
             }
         })
     });
     // The queue closes with the HTTP thread.
-    jobs.into_iter().for_each(|job| job(&mut desk));
-    interrupt::take();
+    jobs.into_iter().for_each(|job| job(&mut engines));
     http.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(Error::new)
 }
 
@@ -73,9 +98,11 @@ fn routes(shell: String, queue: Queue) -> Router {
             move || async move { ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], text) },
         )
     };
-    let task = |work: fn(&mut Desk, Order) -> Result<Value>| {
-        post(move |State(queue): State<Queue>, Json(order): Json<Order>| {
-            submit(queue, move |desk| work(desk, order).map(Json))
+    let task = |work: fn(&mut Engines, PageRequest, &Cancel) -> Result<Value>| {
+        post(move |State(queue): State<Queue>, Json(request): Json<PageRequest>| {
+            submit(queue, TIME_FOR_A_SCRIPT, move |engines, cancel| {
+                work(engines, request, cancel).map(Json)
+            })
         })
     };
     Router::new()
@@ -84,11 +111,15 @@ fn routes(shell: String, queue: Queue) -> Router {
         .route("/classroom.js", script(classroom::SCRIPT))
         .route(
             "/matrix",
-            get(|State(queue): State<Queue>| submit(queue, |desk| desk.matrix().map(Html))),
+            get(|State(queue): State<Queue>| {
+                submit(queue, TIME_FOR_THE_MATRIX, |engines, cancel| {
+                    engines.matrix(cancel).map(Html)
+                })
+            }),
         )
-        .route("/run", task(Desk::run))
-        .route("/explore", task(Desk::explore))
-        .route("/advise", task(Desk::advise))
+        .route("/run", task(Engines::run))
+        .route("/explore", task(Engines::explore))
+        .route("/advise", task(Engines::advise))
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
         .layer(middleware::from_fn(guard::only_our_pages))
         .with_state(queue)
@@ -96,16 +127,29 @@ fn routes(shell: String, queue: Queue) -> Router {
 
 async fn submit<T: IntoResponse + Send + 'static>(
     queue: Queue,
-    work: impl FnOnce(&mut Desk) -> Result<T> + Send + 'static,
+    limit: Duration,
+    work: impl FnOnce(&mut Engines, &Cancel) -> Result<T> + Send + 'static,
 ) -> Response {
     let (answer, answered) = oneshot::channel();
-    // A page that has moved on no longer wants its answer.
-    let job = move |desk: &mut Desk| {
-        if !answer.is_closed() {
-            _ = answer.send(work(desk))
-        }
+    let waiting = CancelOnDrop(queue.shutdown.child(Duration::MAX));
+    let wanted = waiting.0.clone();
+    let job = move |engines: &mut Engines| {
+        // Its time runs from here, and not while it stands in the queue.
+        let (cancel, began) = (wanted.child(limit), Instant::now());
+        let outcome = cancel.check().and_then(|()| work(engines, &cancel));
+        _ = answer.send(outcome.map_err(|error| {
+            if began.elapsed() < limit {
+                error
+            } else {
+                Error::new(format!(
+                    "this takes longer than the classroom's limit of {} seconds",
+                    limit.as_secs()
+                ))
+                .help("the command line has no such limit")
+            }
+        }));
     };
-    _ = queue.try_send(Box::new(job));
+    _ = queue.jobs.try_send(Box::new(job));
     match answered.await {
         Ok(Ok(response)) => response.into_response(),
         Ok(Err(error)) => {

@@ -21,6 +21,7 @@ use super::{
     Dialect, EngineChoice, Identity, Loaded, Profile, Reply, Request, RowChange, SessionSpec,
     Setup, SetupFailure, TextRow, Wait,
 };
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::sql::command::Isolation;
 use crate::sql::{SqlError, SqlState};
@@ -66,10 +67,10 @@ fn parse_url(url: &str) -> Result<MySqlConnectOptions> {
 impl Server for Mysql {
     type Connection = Connection;
 
-    async fn start(choice: &EngineChoice) -> Result<(Self, Identity)> {
+    async fn start(choice: &EngineChoice, cancel: &Cancel) -> Result<(Self, Identity)> {
         let (throwaway, options) = match &choice.url {
             Some(url) => (None, parse_url(url)?),
-            None => throwaway::start(choice.profile.name == "mariadb")
+            None => interruptible(cancel, throwaway::start(choice.profile.name == "mariadb"))
                 .await
                 .map(|(server, options)| (Some(server), options))?,
         };
@@ -78,7 +79,7 @@ impl Server for Mysql {
             .pipes_as_concat(false)
             .no_engine_substitution(false)
             .statement_cache_capacity(0);
-        let mut monitor = interruptible(Connection::open(&options)).await?;
+        let mut monitor = interruptible(cancel, Connection::open(&options)).await?;
         let version = monitor.value("SELECT version()").await?;
         let mut choice = choice.clone();
         choice.profile =
@@ -230,9 +231,9 @@ impl Server for Mysql {
         let log_gap = if setup.log_writes { self.start_write_log().await? } else { None };
         Ok(Loaded {
             tables: self.tables.iter().map(|table| table.info.clone()).collect(),
-            answers: Vec::new(),
             log_gap,
             log_alters_idle_writes: self.log_alters_idle_writes,
+            ..Loaded::default()
         })
     }
 

@@ -18,9 +18,10 @@ use super::server::process::interruptible;
 use super::server::scratch::Leftover;
 use super::server::{Connection as _, ConnectionId, Server, confinement};
 use super::{
-    Dialect, Draw, EngineChoice, Identity, Loaded, Manner, Reply, Request, Resource, RowChange,
+    Dialect, Draw, EngineChoice, Identity, Loaded, Reply, Request, Resource, RowChange, Runner,
     SessionSpec, Setup, SetupFailure, Status, TextRow, Wait,
 };
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::sql::command::{Command, Isolation};
 use crate::sql::value::Locale;
@@ -53,7 +54,7 @@ pub struct Postgres {
     settings: Vec<(String, String)>,
     /// The server's own delay, where the role may not shorten it.
     fixed_deadlock_delay: Option<Duration>,
-    manner: Manner,
+    runner: Runner,
     times_waits: bool,
     survey: Survey,
     standby: Option<Standby>,
@@ -103,14 +104,16 @@ async fn fixed_deadlock_delay(connection: &Connection) -> Result<Option<Duration
 impl Server for Postgres {
     type Connection = Connection;
 
-    async fn start(choice: &EngineChoice) -> Result<(Self, Identity)> {
+    async fn start(choice: &EngineChoice, cancel: &Cancel) -> Result<(Self, Identity)> {
         let (cluster, admin) = match &choice.url {
             Some(url) => (None, Address::from_url(url)?),
-            None => Cluster::start().await.map(|(cluster, address)| (Some(cluster), address))?,
+            None => interruptible(cancel, Cluster::start())
+                .await
+                .map(|(cluster, address)| (Some(cluster), address))?,
         };
-        let first = interruptible(Connection::open(&admin)).await?;
+        let first = interruptible(cancel, Connection::open(&admin)).await?;
         if cluster.is_none() {
-            interruptible(pooler::refuse_sharing(&admin, &first)).await?;
+            interruptible(cancel, pooler::refuse_sharing(&admin, &first)).await?;
         }
         let version =
             first.value("SELECT split_part(current_setting('server_version'), ' ', 1)").await?;
@@ -129,7 +132,7 @@ impl Server for Postgres {
             Ok(entered) => entered,
             Err(error) => return scratch.remove(&admin).await.and(Err(error)),
         };
-        let (settings, manner, survey) = (choice.settings.clone(), Manner::Lab, Survey::default());
+        let (settings, runner, survey) = (choice.settings.clone(), Runner::Lab, Survey::default());
         let server = Self {
             admin,
             address,
@@ -142,7 +145,7 @@ impl Server for Postgres {
             pool: Vec::new(),
             settings,
             fixed_deadlock_delay,
-            manner,
+            runner,
             times_waits: false,
             survey,
             standby: None,
@@ -204,9 +207,9 @@ impl Server for Postgres {
     }
 
     async fn wipe(&mut self, setup: &Setup) -> Result<()> {
-        if self.manner != setup.manner {
+        if self.runner != setup.runner {
             self.pool.clear();
-            self.manner = setup.manner.clone();
+            self.runner = setup.runner.clone();
         }
         self.times_waits = setup.times_waits();
         self.pause_replica(false).await?;
@@ -399,7 +402,7 @@ impl Server for Postgres {
 impl Postgres {
     /// isolationtester keeps its connections, and what they have set, from one permutation to the next.
     fn sessions_last(&self) -> bool {
-        matches!(self.manner, Manner::Tester { transcript: true, .. })
+        matches!(self.runner, Runner::Tester { transcript: true, .. })
     }
 
     fn session_settings(&self, session: &str, isolation: Isolation) -> String {
@@ -408,9 +411,9 @@ impl Postgres {
         } else {
             ("UTC", "ISO, MDY")
         };
-        let application = match &self.manner {
-            Manner::Tester { spec, .. } => format!("isolation/{spec}/{session}"),
-            Manner::Lab => format!("isolab/{session}"),
+        let application = match &self.runner {
+            Runner::Tester { spec, .. } => format!("isolation/{spec}/{session}"),
+            Runner::Lab => format!("isolab/{session}"),
         };
         let deadlock_check = QUICK_DEADLOCK_CHECK.as_millis().to_string();
         let mut settings = vec![
@@ -420,7 +423,7 @@ impl Postgres {
             ("default_transaction_isolation", isolation.sql()),
         ];
         settings.extend(
-            (self.manner == Manner::Lab && self.fixed_deadlock_delay.is_none())
+            (self.runner == Runner::Lab && self.fixed_deadlock_delay.is_none())
                 .then_some(("deadlock_timeout", &*deadlock_check)),
         );
         settings.extend(

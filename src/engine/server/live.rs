@@ -10,12 +10,13 @@ use tokio::time::{sleep, timeout};
 
 use super::order::{Done, in_causal_order};
 use super::{Connection, ConnectionId, Notices, Server, Timeout, confinement};
+use crate::cancel::Cancel;
 use crate::engine::{
-    Answer, Clients, Draw, Engine, EngineChoice, Event, Failure, Identity, Insight, Loaded, Manner,
-    Reply, Request, RowChange, SessionId, SessionSpec, Setup, SetupFailure, TextRow, Wait,
+    Answer, Clients, Draw, Engine, EngineChoice, Event, Failure, Identity, Insight, Loaded,
+    Replica, Reply, Request, RowChange, Runner, SessionId, SessionSpec, Setup, SetupFailure,
+    TextRow, Unblock, Wait,
 };
 use crate::error::{Error, Result};
-use crate::interrupt;
 use crate::sql::command::{Command, Isolation};
 use crate::sql::facts::Uses;
 use crate::sql::{Cause, SqlError, SqlResult};
@@ -34,6 +35,7 @@ pub struct Live<S: Server> {
     driver: Driver<S>,
     tasks: LocalSet,
     runtime: Runtime,
+    cancel: Cancel,
 }
 
 type Finished<C> = (SessionId, C, Result<Reply>);
@@ -71,11 +73,11 @@ struct Slot<C> {
 }
 
 impl<S: Server> Live<S> {
-    pub fn start(choice: &EngineChoice) -> Result<Self> {
+    pub fn start(choice: &EngineChoice, cancel: &Cancel) -> Result<Self> {
         let runtime = super::runtime()?;
         let tasks = LocalSet::new();
         // Not interruptible: a scratch database that is half made could not be dropped.
-        let (server, identity) = tasks.block_on(&runtime, S::start(choice))?;
+        let (server, identity) = tasks.block_on(&runtime, S::start(choice, cancel))?;
         let (sender, receiver) = mpsc::unbounded_channel();
         let driver = Driver {
             server,
@@ -90,11 +92,14 @@ impl<S: Server> Live<S> {
             uses_clock: false,
             counters: Vec::new(),
         };
-        Ok(Self { identity, driver, tasks, runtime })
+        Ok(Self { identity, driver, tasks, runtime, cancel: cancel.clone() })
     }
 
     fn drive<T>(&mut self, work: impl AsyncFnOnce(&mut Driver<S>) -> Result<T>) -> Result<T> {
-        self.tasks.block_on(&self.runtime, super::process::interruptible(work(&mut self.driver)))
+        self.tasks.block_on(
+            &self.runtime,
+            super::process::interruptible(&self.cancel, work(&mut self.driver)),
+        )
     }
 }
 
@@ -125,7 +130,7 @@ impl<S: Server> Driver<S> {
             }
             self.vetted = Some(setup.clone());
         }
-        self.natural_timing = setup.manner != Manner::Lab;
+        self.natural_timing = setup.runner != Runner::Lab;
         (self.times_waits, self.uses_clock) = (setup.times_waits(), setup.uses_clock);
         self.server.wipe(setup).await?;
         let mut connection = self
@@ -463,7 +468,12 @@ impl<S: Server> Engine for Live<S> {
         &self.identity
     }
 
-    fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>> {
+    fn load(
+        &mut self,
+        setup: &Setup,
+        cancel: &Cancel,
+    ) -> Result<std::result::Result<Loaded, SetupFailure>> {
+        self.cancel = cancel.clone();
         self.drive(async |driver| driver.load(setup).await)
     }
 
@@ -490,7 +500,7 @@ impl<S: Server> Engine for Live<S> {
     }
 
     fn start(&mut self, session: SessionId, request: &Request) -> Result<()> {
-        interrupt::check()?;
+        self.cancel.check()?;
         self.drive(async |driver| driver.start(session, request).await)
     }
 
@@ -498,12 +508,13 @@ impl<S: Server> Engine for Live<S> {
         self.drive(Driver::settle)
     }
 
-    fn outwait(&mut self) -> Result<Vec<Event>> {
-        self.drive(Driver::outwait)
-    }
-
-    fn time_out(&mut self, session: SessionId) -> Result<Vec<Event>> {
-        self.drive(async |driver| driver.time_out(session).await)
+    fn unblock(&mut self, how: Unblock) -> Result<Vec<Event>> {
+        self.drive(async |driver| match how {
+            // A server wakes its waiters by itself.
+            Unblock::Wake(_) => driver.settle().await,
+            Unblock::TimeOut(session) => driver.time_out(session).await,
+            Unblock::LetTimePass => driver.outwait().await,
+        })
     }
 
     fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {
@@ -515,7 +526,7 @@ impl<S: Server> Engine for Live<S> {
     }
 
     fn evaluate(&mut self, changes: &[RowChange], request: &Request) -> Result<Option<Reply>> {
-        interrupt::check()?;
+        self.cancel.check()?;
         self.drive(async |driver| driver.server.evaluate(changes, request).await)
     }
 
@@ -523,11 +534,13 @@ impl<S: Server> Engine for Live<S> {
         self.drive(async |driver| super::swarm::run(&mut driver.server, isolation, clients).await)
     }
 
-    fn offers_replica(&self) -> bool {
-        self.driver.server.offers_replica()
+    fn replica(&mut self) -> Option<&mut dyn Replica> {
+        self.driver.server.offers_replica().then_some(self)
     }
+}
 
-    fn pause_replica(&mut self, paused: bool) -> Result<()> {
+impl<S: Server> Replica for Live<S> {
+    fn pause(&mut self, paused: bool) -> Result<()> {
         self.drive(async |driver| driver.server.pause_replica(paused).await)
     }
 }

@@ -14,6 +14,7 @@ use super::{
     Draw, EngineChoice, Identity, Loaded, Reply, Request, Resource, RowChange, SessionSpec, Setup,
     SetupFailure, TextRow, Wait,
 };
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::sql::{SqlError, SqlResult};
 pub use live::Live;
@@ -27,7 +28,7 @@ pub trait Server: Sized {
     type Connection: Connection + 'static;
 
     /// Starts or reaches the server, and makes a scratch database there.
-    async fn start(choice: &EngineChoice) -> Result<(Self, Identity)>;
+    async fn start(choice: &EngineChoice, cancel: &Cancel) -> Result<(Self, Identity)>;
 
     /// Removes the scratch database.
     async fn stop(&mut self) -> Result<()>;

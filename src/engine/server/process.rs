@@ -12,8 +12,8 @@ use nix::unistd::{Pid, User};
 use tempfile::TempDir;
 
 use super::janitor::Janitor;
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::interrupt;
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
 /// A Unix socket's whole path must fit in about a hundred bytes.
@@ -33,12 +33,12 @@ pub fn find_programs(name: &str, patterns: &[&str]) -> impl Iterator<Item = Path
     on_path.into_iter().chain(elsewhere)
 }
 
-/// Gives way to Ctrl-C.
-pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+/// Drops the work if it is cancelled. A program that it has started ends with it.
+pub async fn interruptible<T>(cancel: &Cancel, work: impl Future<Output = Result<T>>) -> Result<T> {
     let interrupted = async {
         loop {
             tokio::time::sleep(Duration::from_millis(50)).await;
-            interrupt::check()?;
+            cancel.check()?;
         }
     };
     tokio::select! { biased; done = work => done, stopped = interrupted => stopped }
@@ -129,7 +129,6 @@ impl Folder {
                 Some(_) => return Err(process.failure("failed")),
                 None => tokio::time::sleep(Duration::from_millis(5)).await,
             }
-            interrupt::check()?;
         }
     }
 }
@@ -153,7 +152,6 @@ impl Process {
             if let Some(connection) = connect().await {
                 return Ok(connection);
             }
-            interrupt::check()?;
             if self.child.try_wait().map_err(Error::new)?.is_some()
                 || began.elapsed() > START_PATIENCE
             {

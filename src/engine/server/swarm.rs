@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::{Connection, Server};
-use crate::engine::{Clients, Heard, SessionSpec};
+use crate::engine::{Clients, Feedback, SessionSpec};
 use crate::error::Result;
 use crate::sql::command::Isolation;
 
@@ -27,7 +27,7 @@ pub async fn run<S: Server>(
         connections.push(server.open(&session).await?);
     }
     let (server, clients) = (Mutex::new(server), RefCell::new(clients));
-    let next = |client: usize, heard: Heard| clients.borrow_mut().next(client, heard);
+    let next = |client: usize, feedback: Feedback| clients.borrow_mut().next(client, feedback);
     let reconnect = async || {
         let since = Instant::now();
         loop {
@@ -39,18 +39,18 @@ pub async fn run<S: Server>(
         }
     };
     let serve = async |(client, connection): (usize, S::Connection)| {
-        let (mut connection, mut heard) = (Some(connection), Heard::Nothing);
-        while let Some(request) = next(client, heard)? {
+        let (mut connection, mut feedback) = (Some(connection), Feedback::Nothing);
+        while let Some(request) = next(client, feedback)? {
             let mut open = match connection.take() {
                 Some(open) => open,
                 None => reconnect().await?,
             };
-            heard = match timeout(PATIENCE, open.send(&request)).await {
+            feedback = match timeout(PATIENCE, open.send(&request)).await {
                 Ok(Ok(reply)) => {
                     connection = Some(open);
-                    Heard::Reply(reply.outcome)
+                    Feedback::Reply(reply.outcome)
                 }
-                _ => Heard::Lost,
+                _ => Feedback::Lost,
             };
         }
         Ok(())

@@ -8,6 +8,7 @@ use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::ValueRef;
 use rusqlite::{OpenFlags, ffi};
 
+use crate::cancel::Cancel;
 use crate::engine::literal::BYTES;
 use crate::engine::{
     Answer, Cell, Column, Draw, Failure, Fallout, Insight, Reply, Request, RowChange, Status,
@@ -55,7 +56,7 @@ fn logged_write(call: &Context) -> rusqlite::Result<RowChange> {
 }
 
 impl Connection {
-    pub fn open(path: &Path, shared_cache: bool) -> rusqlite::Result<Self> {
+    pub fn open(path: &Path, shared_cache: bool, cancel: Cancel) -> rusqlite::Result<Self> {
         let cache = if shared_cache {
             OpenFlags::SQLITE_OPEN_SHARED_CACHE
         } else {
@@ -69,7 +70,7 @@ impl Connection {
             log.lock().unwrap_or_else(PoisonError::into_inner).push(logged_write(call)?);
             Ok(0)
         })?;
-        link.progress_handler(10_000, Some(crate::interrupt::is_raised))?;
+        link.progress_handler(10_000, Some(move || cancel.is_requested()))?;
         let mut connection =
             Self { link, would_wait, busy_timeout: None, has_sequences: false, writes };
         connection.watch_for_waits()?;

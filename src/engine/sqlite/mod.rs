@@ -15,10 +15,10 @@ use super::server::process::Folder;
 use super::staging::{self, ColumnFacts, Contents, StagedColumn, StagedTable, Staging};
 use super::{
     Clients, Dialect, Engine, EngineChoice, Event, Identity, Loaded, Reply, Request, Resource,
-    RowChange, SessionId, SessionSpec, Setup, SetupFailure, Sight, TextRow, Wait,
+    RowChange, SessionId, SessionSpec, Setup, SetupFailure, TextRow, Unblock, Wait,
 };
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::interrupt;
 use crate::sql::command::{Command, Isolation};
 use crate::sql::token::{self, quote_name};
 use crate::sql::{SqlError, SqlResult, SqlState};
@@ -46,6 +46,7 @@ pub struct Sqlite {
     /// The files of the database that is loaded. Each load gets a new one, inside `folder`.
     files: TempDir,
     folder: Folder,
+    cancel: Cancel,
 }
 
 fn broken(error: impl std::fmt::Display) -> Error {
@@ -111,12 +112,17 @@ impl Sqlite {
             tables: Vec::new(),
             files: tempfile::tempdir_in(folder.path()).map_err(broken)?,
             folder,
+            cancel: Cancel::default(),
         })
     }
 
     fn connect(&self) -> Result<Connection> {
-        let mut connection = Connection::open(&self.files.path().join("lab.db"), self.shares_cache)
-            .map_err(broken)?;
+        let mut connection = Connection::open(
+            &self.files.path().join("lab.db"),
+            self.shares_cache,
+            self.cancel.clone(),
+        )
+        .map_err(broken)?;
         connection.has_sequences = self.has_sequences;
         connection
             .link
@@ -199,7 +205,12 @@ impl Engine for Sqlite {
         &self.identity
     }
 
-    fn load(&mut self, setup: &Setup) -> Result<std::result::Result<Loaded, SetupFailure>> {
+    fn load(
+        &mut self,
+        setup: &Setup,
+        cancel: &Cancel,
+    ) -> Result<std::result::Result<Loaded, SetupFailure>> {
+        self.cancel = cancel.clone();
         self.close_sessions()?;
         if let Some(refusal) = self.is_confined.then(|| refuse_files(setup)).flatten() {
             return Ok(Err(refusal));
@@ -241,6 +252,7 @@ impl Engine for Sqlite {
             tables: self.tables.iter().map(|table| table.info.clone()).collect(),
             answers,
             log_gap,
+            has_no_snapshots: self.shares_cache,
             ..Loaded::default()
         }))
     }
@@ -284,7 +296,7 @@ impl Engine for Sqlite {
                 let status = self.sessions[self.pending[victim].0].status();
                 Some((victim, Reply { status, ..connection::deadlock() }))
             });
-            interrupt::check()?;
+            self.cancel.check()?;
             let Some((at, reply)) = finished else { break };
             events.push(Event::Done(self.pending.remove(at).0, reply));
             turns = (0..self.pending.len()).collect();
@@ -300,17 +312,14 @@ impl Engine for Sqlite {
     }
 
     /// `busy_timeout` is how an application asks to wait at all, so it runs out only as a last resort.
-    fn outwait(&mut self) -> Result<Vec<Event>> {
-        let mut waiters = self.pending.iter().map(|(session, _)| *session);
-        match waiters
-            .find(|session| self.sessions[*session].busy_timeout.is_some() && !self.shares_cache)
-        {
-            Some(session) => self.time_out(session),
-            None => self.settle(),
-        }
-    }
-
-    fn time_out(&mut self, session: SessionId) -> Result<Vec<Event>> {
+    fn unblock(&mut self, how: Unblock) -> Result<Vec<Event>> {
+        let has_timeout = |session: &SessionId| {
+            self.sessions[*session].busy_timeout.is_some() && !self.shares_cache
+        };
+        let first = self.pending.iter().map(|(session, _)| *session).find(has_timeout);
+        let Some(session) = first.filter(|_| matches!(how, Unblock::LetTimePass)) else {
+            return self.settle();
+        };
         let waiting = self.pending.extract_if(.., |(waiter, _)| *waiter == session).next();
         let done = waiting
             .map(|(_, request)| Event::Done(session, self.sessions[session].timed_out(&request)));
@@ -364,15 +373,7 @@ impl Engine for Sqlite {
         for _ in 0..clients.count() {
             self.open(&SessionSpec { name: "", isolation, on_replica: false })?;
         }
-        swarm::run(std::mem::take(&mut self.sessions), self.shares_cache, clients)
-    }
-
-    /// A shared cache has table locks in place of snapshots.
-    fn sight(&self, isolation: Isolation, is_plain_read: bool) -> Sight {
-        match self.identity.profile.level_for(isolation).sight(is_plain_read) {
-            Sight::FirstAccess if self.shares_cache => Sight::Latest,
-            sight => sight,
-        }
+        swarm::run(std::mem::take(&mut self.sessions), self.shares_cache, clients, &self.cancel)
     }
 }
 

@@ -4,30 +4,32 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::connection::{Attempt, Connection, deadlock};
-use crate::engine::{Clients, Heard};
+use crate::cancel::Cancel;
+use crate::engine::{Clients, Feedback};
 use crate::error::{Error, Result};
-use crate::interrupt;
 
 pub fn run(
     connections: Vec<Connection>,
     shares_cache: bool,
     clients: &mut dyn Clients,
+    cancel: &Cancel,
 ) -> Result<()> {
     // SQLite refuses a wait that could deadlock on its file locks, but not on a shared cache's.
     let patience = Duration::from_millis(if shares_cache { 5 } else { 5000 });
     let clients = Mutex::new(clients);
-    let next =
-        |client, heard| clients.lock().unwrap_or_else(PoisonError::into_inner).next(client, heard);
+    let next = |client, feedback| {
+        clients.lock().unwrap_or_else(PoisonError::into_inner).next(client, feedback)
+    };
     let serve = &|client: usize, mut connection: Connection| {
-        let mut heard = Heard::Nothing;
-        while let Some(request) = next(client, heard)? {
+        let mut feedback = Feedback::Nothing;
+        while let Some(request) = next(client, feedback)? {
             let since = Instant::now();
-            heard = loop {
-                interrupt::check()?;
+            feedback = loop {
+                cancel.check()?;
                 match connection.attempt(&request) {
-                    Attempt::Done(reply) => break Heard::Reply(reply.outcome),
+                    Attempt::Done(reply) => break Feedback::Reply(reply.outcome),
                     Attempt::MustWait if since.elapsed() > patience => {
-                        break Heard::Reply(deadlock().outcome);
+                        break Feedback::Reply(deadlock().outcome);
                     }
                     Attempt::MustWait => std::thread::sleep(Duration::from_micros(100)),
                 }

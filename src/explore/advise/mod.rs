@@ -11,7 +11,6 @@ use std::sync::Arc;
 use super::{Exploration, Options, Space, explore};
 use crate::engine::{Dialect, Engine, Level};
 use crate::error::Result;
-use crate::interrupt;
 use crate::scenario::Scenario;
 use edit::Edit;
 use suspects::Suspects;
@@ -68,12 +67,7 @@ impl Advice {
         for trial in self.trials.iter_mut().filter(|trial| trial.holds()) {
             let level = engine.identity().profile.level_for(trial.exploration.level.isolation);
             if level.isolation == trial.exploration.level.isolation {
-                let there = uninterrupted(explore(
-                    &Space::of(trial.scenario.clone()),
-                    level,
-                    engine,
-                    options,
-                )?)?;
+                let there = explore_whole(&trial.scenario, level, engine, options)?;
                 trial.confirmed =
                     (there.is_safe() || !there.findings.is_empty()).then(|| there.is_safe());
             }
@@ -88,11 +82,18 @@ impl Trial {
     }
 }
 
-fn uninterrupted(exploration: Exploration) -> Result<Exploration> {
+/// A search that was cut short proves no fix, so here that is an error.
+fn explore_whole(
+    scenario: &Arc<Scenario>,
+    level: &'static Level,
+    engine: &mut dyn Engine,
+    options: Options,
+) -> Result<Exploration> {
+    let exploration = explore(&Space::of(scenario.clone()), level, engine, options)?;
     if exploration.interrupted {
-        interrupt::raise();
+        options.cancel.request();
     }
-    interrupt::check().map(|()| exploration)
+    options.cancel.check().map(|()| exploration)
 }
 
 /// `current` is the level that the application runs at, and `offered` the levels that it could.
@@ -107,8 +108,7 @@ pub fn advise(
     let dialect: Dialect = engine.identity().profile.dialect;
     let mut attempt = |Candidate { remedy, summary, level, edits }| {
         let scenario = edit::apply(&original, edits)?;
-        let exploration =
-            uninterrupted(explore(&Space::of(scenario.clone()), level, engine, options)?)?;
+        let exploration = explore_whole(&scenario, level, engine, options)?;
         Result::Ok(Trial { remedy, summary, scenario, exploration, confirmed: None })
     };
     let as_it_stands = attempt(Candidate {
@@ -148,7 +148,7 @@ pub fn advise(
                 after.serial_errors.is_subset(&before.serial_errors)
                     && after.commits_a_write >= before.commits_a_write
             });
-            interrupt::check()?;
+            options.cancel.check()?;
             if let Some(trial) =
                 trial.filter(|trial| trial.holds() || remedy != Remedy::LevelForSome)
             {

@@ -1,7 +1,7 @@
 //! The dependency graph of a run, from what was observed and from nothing else.
 //!
 //! 1. The write log gives each row's chain of versions, and so the ww edges: [`history`].
-//! 2. For each statement we look for a state in which it gives what it gave: [`sight`].
+//! 2. For each statement we look for a state in which it gives what it gave: [`visibility`].
 //! 3. We swap one row of that state for an older or newer version and run the statement again.
 //!    If the result changes, the statement depends on that write: [`reads`].
 //!
@@ -12,7 +12,7 @@ mod cycles;
 mod history;
 mod oracle;
 mod reads;
-mod sight;
+mod visibility;
 
 use itertools::Itertools;
 

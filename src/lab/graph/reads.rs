@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::history::{History, State};
 use super::oracle::{ABSENT, Effect, Oracle};
-use super::sight::{Viewer, is_plain_read};
+use super::visibility::{Viewer, is_plain_read};
 use super::{Change, Dependency, Evidence, Graph};
 use crate::check::{Anomaly, Edge, EdgeKind};
-use crate::engine::{Engine, Sight};
+use crate::engine::{Engine, Visibility};
 use crate::error::Result;
 use crate::sql::command::Command;
 
@@ -49,7 +49,7 @@ pub fn explain_all(
 ) -> Result<()> {
     let trace = evidence.trace;
     let mut open_questions = Vec::new();
-    let most_trials = if engine.repeats_exactly() { TRIALS_IN_MEMORY } else { TRIALS_ON_A_SERVER };
+    let most_trials = if engine.is_deterministic() { TRIALS_IN_MEMORY } else { TRIALS_ON_A_SERVER };
     let trials = Cell::new(0);
     for (done, &at) in ops.iter().enumerate() {
         if trials.get() > most_trials {
@@ -62,14 +62,18 @@ pub fn explain_all(
         }
         let op = &trace.ops[at];
         let Some(txn) = op.sent.txn else { continue };
-        let sight = engine.sight(op.sent.isolation, is_plain_read(op));
-        let may_read_dirty = engine.sight(op.sent.isolation, true) == Sight::Dirty;
+        let level = engine.identity().profile.level_for(op.sent.isolation);
+        let visibility = match level.visibility(is_plain_read(op)) {
+            Visibility::FirstAccess if evidence.loaded.has_no_snapshots => Visibility::Latest,
+            visibility => visibility,
+        };
+        let may_read_dirty = level.reads == Visibility::Dirty;
         let mut oracle = Oracle::new(engine, evidence, history, op, &trials);
         // Taking a lock reads no row, and running it again alone says nothing.
         if op.facts().only_locks() {
             continue;
         }
-        let viewer = Viewer { trace, history, sight, may_read_dirty, at, txn };
+        let viewer = Viewer { trace, history, visibility, may_read_dirty, at, txn };
         let is_data = op.sent.request.command == Command::Data;
         let whole = if is_data { viewer.explain(&mut oracle)? } else { None };
         let saw_one_state = whole.is_some();

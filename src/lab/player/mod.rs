@@ -16,7 +16,7 @@ use super::recorder::Recorder;
 use super::requests;
 use super::trace::{Moment, Op, Skip, Trace};
 use crate::digest::digest;
-use crate::engine::{Dialect, Draw, Engine, Holds, Request, SessionId};
+use crate::engine::{Dialect, Draw, Engine, Holds, Request, SessionId, Unblock};
 use crate::error::Result;
 use crate::scenario::{Action, Cue, Scenario, Statement, Step, Turn};
 use crate::sql::command::Command;
@@ -252,7 +252,7 @@ impl Player {
                 let step = self.applications[session].next_step();
                 return self.issue(engine, &self.recorder.scenario.clone(), step);
             }
-            Cue::Wake => self.recorder.absorb(engine.wake(session)?),
+            Cue::Wake => self.recorder.absorb(engine.unblock(Unblock::Wake(session))?),
             Cue::Timeout => self.recorder.time_out(engine, session)?,
             Cue::Autocommit => {
                 let holds = Holds { commit: false, wake: self.awaits(session, Cue::Wake) };
@@ -266,7 +266,8 @@ impl Player {
     fn issue(&mut self, engine: &mut dyn Engine, scenario: &Scenario, step: usize) -> Result<()> {
         let written = &scenario.steps[step];
         let Some(session) = written.session else {
-            engine.pause_replica(matches!(written.action, Action::PauseReplica(true)))?;
+            let paused = matches!(written.action, Action::PauseReplica(true));
+            engine.replica().map(|replica| replica.pause(paused)).transpose()?;
             self.recorder.trace.timeline.push(Moment::Replica { step });
             self.shared_steps += 1;
             let finished = self.recorder.absorb(engine.settle()?);

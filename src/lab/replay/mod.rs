@@ -13,7 +13,6 @@ use super::{Experiment, Player};
 use crate::digest::digest;
 use crate::engine::{Engine, Request, SessionId, Status, TextRow};
 use crate::error::Result;
-use crate::interrupt;
 use crate::sql::command::Command;
 use crate::sql::facts::Uses;
 use compare::{Agreement, Doubt, Renaming};
@@ -97,7 +96,7 @@ fn judge(
     let sessions_repeat =
         !candidates.iter().map(|txn| trace.transactions[*txn].session).all_unique();
     let reloads_left =
-        if engine.repeats_exactly() { RELOADS_IN_MEMORY } else { RELOADS_ON_A_SERVER };
+        if engine.is_deterministic() { RELOADS_IN_MEMORY } else { RELOADS_ON_A_SERVER };
     let renaming = Renaming::new(experiment.volatility.on(engine));
     let mut search = Search {
         experiment,
@@ -139,7 +138,7 @@ fn leaves_traces(op: &Op) -> bool {
 impl Search<'_> {
     /// Tries to complete an order whose start is known to fit.
     fn extend(&mut self, order: &mut Vec<usize>) -> Result<bool> {
-        interrupt::check()?;
+        self.experiment.cancel.check()?;
         if !self.go_to(order)? {
             return Ok(false);
         }

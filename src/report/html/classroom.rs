@@ -19,7 +19,7 @@ pub const SCRIPT: &str = include_str!("classroom.js");
 
 /// One engine at one level.
 #[derive(Clone, Copy)]
-pub struct Seat<'a> {
+pub struct EngineLevel<'a> {
     pub engine: &'a str,
     pub level: &'static Level,
 }
@@ -31,7 +31,7 @@ pub enum Showing {
     Failed(Error),
 }
 
-impl Seat<'_> {
+impl EngineLevel<'_> {
     /// As an address spells it.
     pub fn id(self) -> String {
         format!("{}:{}", self.engine, self.level.name)
@@ -70,24 +70,28 @@ pub fn shell(catalogue: &[Arc<Scenario>]) -> String {
     )
 }
 
-pub fn stage(scenario: &Scenario, seats: &[Seat], columns: &[(Seat, Showing)]) -> Markup {
-    let header = |own: Seat| {
+pub fn stage(
+    scenario: &Scenario,
+    offered: &[EngineLevel],
+    columns: &[(EngineLevel, Showing)],
+) -> Markup {
+    let header = |own: EngineLevel| {
         html! {
             select.seat aria-label="Engine and level" {
-                @for seat in seats { option value=(seat.id()) selected[seat.id() == own.id()] { (seat.engine) " · " (seat.level.spoken()) } }
+                @for choice in offered { option value=(choice.id()) selected[choice.id() == own.id()] { (choice.engine) " · " (choice.level.spoken()) } }
             }
             @if columns.len() > 1 { button.remove title="Remove this column" aria-label="Remove this column" { "×" } }
         }
     };
     let columns = html! {
-        @for (seat, showing) in columns {
+        @for (engine_level, showing) in columns {
             @match showing {
-                Showing::Ran(run) => (player::column(header(*seat), run)),
-                Showing::Failed(error) => article.column { header { (header(*seat)) } pre.failure { (printable(&error.to_string())) } },
-                Showing::AwaitsClick => article.column { header { (header(*seat)) } .consent {
+                Showing::Ran(run) => (player::column(header(*engine_level), run)),
+                Showing::Failed(error) => article.column { header { (header(*engine_level)) } pre.failure { (printable(&error.to_string())) } },
+                Showing::AwaitsClick => article.column { header { (header(*engine_level)) } .consent {
                     p { "This scenario came in a link. Read it before it runs on a real database." }
                     pre { (printable(&scenario.file.text)) }
-                    button.primary.arm { "Run it on " (seat.engine) }
+                    button.primary.arm { "Run it on " (engine_level.engine) }
                 } },
             }
         }
@@ -109,8 +113,8 @@ pub fn stage(scenario: &Scenario, seats: &[Seat], columns: &[(Seat, Showing)]) -
     }
 }
 
-fn loader(label: &str, scenario: &Scenario, seat: Seat) -> Markup {
-    html! { button.load data-sql=(scenario.file.text) data-seat=(seat.id()) { (label) } }
+fn loader(label: &str, scenario: &Scenario, engine_level: EngineLevel) -> Markup {
+    html! { button.load data-sql=(scenario.file.text) data-seat=(engine_level.id()) { (label) } }
 }
 
 fn findings(title: &str, body: Markup) -> Markup {
@@ -127,7 +131,7 @@ pub fn explorations(engine: &str, all: &[Exploration]) -> Markup {
                     span.good[exploration.is_safe()].bad[!exploration.findings.is_empty()] { (explore::result(exploration)) }
                     " (" (explore::coverage(exploration)) ") "
                     @for finding in &exploration.findings {
-                        (loader(&format!("Load: {}", explore::what_happens(finding)), &finding.scenario, Seat { engine, level: exploration.level })) " "
+                        (loader(&format!("Load: {}", explore::what_happens(finding)), &finding.scenario, EngineLevel { engine, level: exploration.level })) " "
                     }
                 }
                 @for caveat in caveats::of(exploration) {
@@ -139,21 +143,21 @@ pub fn explorations(engine: &str, all: &[Exploration]) -> Markup {
     )
 }
 
-/// `seat` gives the place at which a trial's level can be shown.
-pub fn advice<'a>(advice: &Advice, seat: impl Fn(&Level) -> Seat<'a>) -> Markup {
+/// `engine_level` gives the place at which a trial's level can be shown.
+pub fn advice<'a>(advice: &Advice, engine_level: impl Fn(&Level) -> EngineLevel<'a>) -> Markup {
     findings(
         "What holds in every order, least intrusive first",
         html! {
             @if let Some(reason) = advise::dead_end(advice) { p.bad { (printable(&reason)) } }
             @for trial in advice.fixes() {
-                p { b.good { "✓ " } b { (printable(&trial.summary)) } ". Cost: " (printable(&advise::cost(trial))) ". " (loader("Load", &trial.scenario, seat(trial.exploration.level))) }
+                p { b.good { "✓ " } b { (printable(&trial.summary)) } ". Cost: " (printable(&advise::cost(trial))) ". " (loader("Load", &trial.scenario, engine_level(trial.exploration.level))) }
                 (Page::markup(|page| advise::show_diff(advice, trial, page)))
             }
             @if let Some(meaning) = caveats::meaning_of_safe(advice.fixes().map(|trial| &trial.exploration)) { p.note { (printable(&meaning)) } }
             @for trial in advice.failures() {
                 p {
                     b.bad { "✗ " } (printable(&trial.summary)) ". " (printable(&advise::why_not(trial))) " "
-                    @if let Some(finding) = trial.exploration.findings.first() { (loader("Load that order", &finding.scenario, seat(trial.exploration.level))) }
+                    @if let Some(finding) = trial.exploration.findings.first() { (loader("Load that order", &finding.scenario, engine_level(trial.exploration.level))) }
                 }
             }
         },
@@ -163,11 +167,14 @@ pub fn advice<'a>(advice: &Advice, seat: impl Fn(&Level) -> Seat<'a>) -> Markup 
 /// `engines` names each panel as an address does.
 pub fn matrix(matrix: &Matrix, engines: &[String]) -> String {
     let link = |panel: usize, run: &Run| {
-        let seat = Seat { engine: &engines[panel], level: run.level }.id();
+        let engine_level = EngineLevel { engine: &engines[panel], level: run.level }.id();
         format!(
             "/#scenario={}&level={}&step=end",
             run.scenario.name,
-            percent_encoding::utf8_percent_encode(&seat, percent_encoding::NON_ALPHANUMERIC)
+            percent_encoding::utf8_percent_encode(
+                &engine_level,
+                percent_encoding::NON_ALPHANUMERIC
+            )
         )
     };
     super::page(

@@ -1,0 +1,168 @@
+//! Functions that reach outside the transaction: sequences, the clock, chance and advisory locks.
+
+use super::{Executor, Outcome, Query, read_only_error, wait};
+use crate::mvcc::lock::queue::{Claim, Tag};
+use crate::mvcc::waiting::Until;
+use crate::sql::expr::{Effect, Expr, QueryId};
+use crate::sql::plan::{Plan, TableLock};
+use crate::sql::protocol::{Draw, Resource};
+use crate::sql::value::datetime::{self, DAY, HOUR};
+use crate::sql::value::{Value, number};
+use crate::sql::{SqlError, SqlResult, SqlState};
+
+/// Every run starts at noon UTC on 1 December 2026.
+const START: i64 = 20_788 * DAY + 12 * HOUR;
+
+/// Sequences are counters under their own numbers. These follow.
+const CLOCK: usize = usize::MAX;
+const CHANCE: usize = usize::MAX - 1;
+const TRANSACTION_START: usize = usize::MAX - 2;
+const STATEMENT_START: usize = usize::MAX - 3;
+
+impl Executor<'_> {
+    pub(super) fn effect(&mut self, effect: Effect, args: &[Value]) -> Outcome<Value> {
+        let void = Value::text("");
+        let session = self.session;
+        let advisory = |shared, holder| Claim {
+            tag: Tag::Advisory(args[0].as_int(), args.get(1).map(Value::as_int)),
+            session,
+            mode: if shared { TableLock::Share } else { TableLock::Exclusive },
+            holder,
+        };
+        Ok(match effect {
+            Effect::TransactionTime | Effect::StatementTime | Effect::ClockTime => {
+                Value::Instant(datetime::in_range(START.checked_add(self.read_clock(effect)))?)
+            }
+            Effect::Sleep => {
+                self.state.advance_clock((number::to_f64(&args[0]).max(0.0) * 1e6) as i64);
+                void
+            }
+            Effect::Random => Value::Double(self.chance().f64()),
+            Effect::RandomUuid => Value::Uuid(
+                uuid::Builder::from_random_bytes(self.chance().u128(..).to_le_bytes()).into_uuid(),
+            ),
+            Effect::Setting => Value::text(self.state.sessions[session].show(args[0].as_str())?),
+            Effect::NextValue | Effect::SetValue if self.txn().is.read_only => {
+                return Err(read_only_error().into());
+            }
+            Effect::NextValue => self.next_value(args[0].as_int() as usize)?,
+            Effect::SetValue => {
+                let (sequence, used) =
+                    (args[0].as_int() as usize, args.get(2).is_none_or(Value::is_true));
+                self.state.sequences[sequence] = args[1].as_int().into();
+                if used { self.next_value(sequence)? } else { args[1].clone() }
+            }
+            Effect::CurrentValue | Effect::LastValue => {
+                let owner = &self.state.sessions[session];
+                let sequence =
+                    args.first().map(|sequence| sequence.as_int() as usize).or(owner.last_sequence);
+                match sequence
+                    .and_then(|sequence| Some((sequence, *owner.last_drawn.get(&sequence)?)))
+                {
+                    Some((sequence, value)) => Value::Int(self.draw(sequence, value)),
+                    None => match self.pinned.get(self.journal.draws.len()).copied() {
+                        Some(pinned) => Value::Int(self.draw(pinned.counter, pinned.value)),
+                        None => {
+                            return Err(SqlError::new(
+                                SqlState::NOT_READY,
+                                "currval or lastval is not yet defined in this session",
+                            )
+                            .into());
+                        }
+                    },
+                }
+            }
+            Effect::AdvisoryLock { shared, for_session, only_try } => {
+                let claim = advisory(shared, (!for_session).then(|| self.holder()));
+                match (self.state.locks.queues.acquire(claim), only_try) {
+                    (true, false) => void,
+                    (false, false) => return wait(Until::Granted, Resource::Advisory),
+                    (granted, true) => {
+                        self.state.locks.queues.leave_line(session);
+                        Value::Bool(granted)
+                    }
+                }
+            }
+            Effect::AdvisoryUnlock { shared } => {
+                Value::Bool(self.state.locks.queues.release(advisory(shared, None)))
+            }
+            Effect::AdvisoryUnlockAll => {
+                self.state.locks.queues.release_session_locks(session);
+                void
+            }
+        })
+    }
+
+    /// Notes a number that a replay of this statement must get again; or, in the replay, gets it.
+    fn draw(&mut self, counter: usize, fresh: i64) -> i64 {
+        let pinned =
+            self.pinned.get(self.journal.draws.len()).filter(|pinned| pinned.counter == counter);
+        let value = pinned.map_or(fresh, |pinned| pinned.value);
+        self.journal.draws.push(Draw { counter, value });
+        value
+    }
+
+    fn read_clock(&mut self, effect: Effect) -> i64 {
+        let counter = match effect {
+            Effect::TransactionTime => TRANSACTION_START,
+            Effect::StatementTime => STATEMENT_START,
+            _ => {
+                let now = self.state.advance_clock(1000);
+                return self.draw(CLOCK, now);
+            }
+        };
+        // These stand still within a statement, so it makes no difference how often they are read.
+        let among = |draws: &[Draw]| {
+            draws.iter().rev().take(2).find(|draw| draw.counter == counter).map(|draw| draw.value)
+        };
+        among(&self.journal.start_times).unwrap_or_else(|| {
+            let fresh = if counter == STATEMENT_START {
+                self.state.advance_clock(1000)
+            } else {
+                self.txn().started_at
+            };
+            let value = among(self.pinned).unwrap_or(fresh);
+            self.journal.start_times.push(Draw { counter, value });
+            value
+        })
+    }
+
+    fn chance(&mut self) -> fastrand::Rng {
+        self.state.random_draws += 1;
+        fastrand::Rng::with_seed(self.draw(CHANCE, self.state.random_draws as i64) as u64)
+    }
+
+    fn next_value(&mut self, at: usize) -> SqlResult<Value> {
+        let sequence = &self.schema.catalog.sequences[at];
+        let fresh = i64::try_from(self.state.sequences[at])
+            .ok()
+            .filter(|next| sequence.range.contains(next))
+            .ok_or_else(|| {
+                SqlError::new(
+                    SqlState::SEQUENCE_EXHAUSTED,
+                    format!("nextval: reached maximum value of sequence \"{}\"", sequence.name),
+                )
+            })?;
+        let value = self.draw(at, fresh);
+        self.state.sequences[at] = i128::from(value.max(fresh)) + i128::from(sequence.step);
+        let owner = &mut self.state.sessions[self.session];
+        owner.last_drawn.insert(at, value);
+        owner.last_sequence = Some(at);
+        Ok(Value::Int(value))
+    }
+
+    /// A column's default, outside any statement.
+    pub(super) fn default_value(&mut self, default: Option<&Expr>) -> Outcome<Value> {
+        let plan = Plan {
+            queries: Vec::new(),
+            root: QueryId(0),
+            side_effects: Vec::new(),
+            source_count: 1,
+            table_locks: Vec::new(),
+            writes: false,
+        };
+        let snapshot = self.next_snapshot(true)?;
+        default
+            .map_or(Ok(Value::Null), |default| default.eval(&mut Query::new(self, &plan, snapshot)))
+    }
+}

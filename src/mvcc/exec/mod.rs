@@ -1,0 +1,331 @@
+//! Running a planned statement inside a transaction.
+
+mod effect;
+mod foreign_key;
+mod locking_subquery;
+mod query;
+pub mod row_lock;
+mod scan;
+mod select;
+mod store;
+mod write;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::heap::Heap;
+use super::journal::{Journal, Tape};
+use super::lock::Holder;
+use super::lock::queue::{Claim, Tag};
+use super::rules::{ReadLocks, Reads, Rules};
+use super::schema::Schema;
+use super::session::Block;
+use super::ssi::Danger;
+use super::state::State;
+use super::transaction::{KeyEvent, Transaction};
+use super::version::{Snapshot, VersionId};
+use super::waiting::{Blocked, Until};
+use crate::sql::catalog::TableId;
+use crate::sql::command::{Command, Isolation};
+use crate::sql::plan::Plan;
+use crate::sql::protocol::{Answer, Draw, Insight, Request, Resource, SessionId};
+use crate::sql::value::Row;
+use crate::sql::{SqlError, SqlResult, SqlState};
+pub use store::{plant, refill};
+
+/// How many rows one statement may visit or produce. Long values and wide rows count as several,
+/// so this bounds memory too.
+const MAX_WORK: u64 = 5_000_000;
+const BYTES_PER_ROW: usize = 128;
+const VALUES_PER_ROW: usize = 8;
+
+/// Why a statement stops early.
+pub enum Halt {
+    Error(SqlError),
+    Wait(Box<Blocked>),
+}
+
+impl From<SqlError> for Halt {
+    fn from(error: SqlError) -> Self {
+        Self::Error(error)
+    }
+}
+
+type Outcome<T> = Result<T, Halt>;
+
+fn wait<T>(until: Until, on: Resource) -> Outcome<T> {
+    Err(Halt::Wait(Box::new(Blocked { until, on, foreign_key: None })))
+}
+
+/// What lasts for one attempt at a statement, including the queries that its foreign keys run.
+pub struct Executor<'a> {
+    state: &'a mut State,
+    schema: &'a Schema,
+    session: SessionId,
+    journal: &'a mut Journal,
+    pinned: &'a [Draw],
+    key_events: VecDeque<KeyEvent>,
+    work: u64,
+}
+
+/// One plan being run under one snapshot.
+struct Query<'q, 'a> {
+    executor: &'q mut Executor<'a>,
+    plan: &'q Plan,
+    snapshot: Snapshot,
+    /// A row that this older snapshot does not see may not be changed: see [`foreign_key`].
+    crosscheck: Option<Snapshot>,
+    /// The row at hand for each source.
+    frame: Vec<Bound>,
+    /// The rows of subqueries that need to run only once.
+    results: Vec<Option<Arc<[Row]>>>,
+    /// The newest rows of each recursive query under way.
+    working: Vec<(crate::sql::expr::Source, Arc<[Row]>)>,
+    /// What each subquery that locks rows has produced.
+    locked: BTreeMap<crate::sql::expr::Source, locking_subquery::Produced>,
+    /// How many rows the statement's own INSERT, UPDATE or DELETE has changed.
+    changed: Option<u64>,
+}
+
+#[derive(Clone, Default)]
+struct Bound {
+    /// `None` on the unmatched side of an outer join.
+    row: Option<Row>,
+    version: Option<VersionId>,
+}
+
+pub fn statement(
+    state: &mut State,
+    schema: &Schema,
+    session: SessionId,
+    request: &Request,
+    journal: &mut Journal,
+) -> Outcome<Answer> {
+    let prepared = schema.prepare(&request.sql, None)?;
+    let plan = &prepared.plan;
+    let mut executor =
+        Executor { pinned: &request.pinned, ..Executor::new(state, schema, session, journal) };
+    if request.command == Command::LockTable {
+        executor.once(
+            |journal| &mut journal.steps,
+            |executor| {
+                executor.txn_mut().command += 1;
+                Ok(())
+            },
+        )?;
+        executor.lock_tables(plan, prepared.nowait)?;
+        return Ok(Answer::default());
+    }
+    // The order matters after a wait for a table: a transaction's one snapshot is from before
+    // it, while a statement's own snapshot is from after.
+    executor.once(|journal| &mut journal.steps, Executor::fix_transaction_snapshot)?;
+    executor.lock_tables(plan, false)?;
+    if plan.writes && executor.txn().is.read_only {
+        return Err(read_only_error().into());
+    }
+    let mut snapshot = executor.next_snapshot(false)?;
+    snapshot.dirty = executor.rules().reads == Reads::Uncommitted && !plan.writes;
+    let (rows, changed) = Query::new(&mut executor, plan, snapshot).run(usize::MAX)?;
+    executor.check_foreign_keys()?;
+    // Unless it serves the whole transaction, the snapshot no longer keeps old versions alive.
+    let outlasts_statement =
+        request.holds.commit || executor.state.sessions[session].block != Block::None;
+    if outlasts_statement && executor.rules().reads != Reads::TransactionSnapshot {
+        executor.txn_mut().snapshot = None;
+    }
+    let count = changed.unwrap_or(rows.len() as u64);
+    let rows = if prepared.columns.is_some() {
+        rows.iter().map(|row| schema.print(row)).collect()
+    } else {
+        Vec::new()
+    };
+    Ok(Answer { columns: prepared.columns.clone(), rows, count: Some(count) })
+}
+
+fn read_only_error() -> SqlError {
+    SqlError::new(SqlState::READ_ONLY, "cannot write or lock rows in a read-only transaction")
+}
+
+impl<'a> Executor<'a> {
+    fn new(
+        state: &'a mut State,
+        schema: &'a Schema,
+        session: SessionId,
+        journal: &'a mut Journal,
+    ) -> Self {
+        Self { state, schema, session, journal, pinned: &[], key_events: VecDeque::new(), work: 0 }
+    }
+
+    /// For statements that run no plan of their own but may run deferred checks.
+    pub fn checks_only(
+        state: &'a mut State,
+        schema: &'a Schema,
+        session: SessionId,
+        journal: &'a mut Journal,
+        checks: impl FnOnce(&mut Self) -> Outcome<()>,
+    ) -> Outcome<()> {
+        checks(&mut Self::new(state, schema, session, journal))
+    }
+
+    fn txn(&self) -> &Transaction {
+        self.state.txn(self.session).expect("a statement runs inside a transaction")
+    }
+
+    fn txn_mut(&mut self) -> &mut Transaction {
+        self.state.sessions[self.session]
+            .txn
+            .as_mut()
+            .expect("a statement runs inside a transaction")
+    }
+
+    fn holder(&self) -> Holder {
+        Holder { txn: self.txn().id, command: self.txn().command }
+    }
+
+    fn heap(&self, table: TableId) -> &Heap {
+        self.state.heap(table)
+    }
+
+    /// A replica knows nothing of the primary's locks and conflicts. A snapshot is all it has.
+    fn rules(&self) -> Rules {
+        let asked = self.txn().is.isolation;
+        self.schema.rules(match self.state.sessions[self.session].on_replica {
+            true => asked.clamp(Isolation::ReadCommitted, Isolation::RepeatableRead),
+            false => asked,
+        })
+    }
+
+    /// Does something that must not happen again when the statement is resumed. See [`Journal`].
+    fn once<T: Clone>(
+        &mut self,
+        tape: fn(&mut Journal) -> &mut Tape<T>,
+        step: impl FnOnce(&mut Self) -> Outcome<T>,
+    ) -> Outcome<T> {
+        if let Some(known) = tape(self.journal).replay() {
+            return Ok(known);
+        }
+        self.journal.retracing = false;
+        let result = step(self)?;
+        tape(self.journal).record(result.clone());
+        Ok(result)
+    }
+
+    fn spend(&mut self, rows: usize) -> SqlResult<()> {
+        self.work += rows as u64;
+        if self.work > MAX_WORK {
+            Err(SqlError::limit(format!(
+                "{MAX_WORK} rows handled by one statement, where every {BYTES_PER_ROW} bytes of a value count as a row"
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Starts the next statement, and on the first query takes the snapshot that will serve all.
+    fn fix_transaction_snapshot(&mut self) -> Outcome<()> {
+        let (id, is, rules) = (self.txn().id, self.txn().is, self.rules());
+        let tracks_conflicts = rules.read_locks == ReadLocks::Siread;
+        let commits = self.state.commits_visible_to(self.session);
+        if !self.txn().has_queried && rules.reads == Reads::TransactionSnapshot {
+            if self.schema.rules(is.isolation).reads == Reads::LatestCommitted
+                && commits < self.state.commits
+            {
+                return wait(Until::ReplicaResumed, Resource::Replica);
+            }
+            let defers = tracks_conflicts && is.read_only && is.deferrable;
+            // A deferrable transaction that is still tracked after its wait had an unsafe snapshot.
+            if self.txn().snapshot.is_none() || self.state.ssi.tracks(id) {
+                self.txn_mut().snapshot = Some(commits);
+                if tracks_conflicts {
+                    self.state.ssi.finish(id, None);
+                    self.state.ssi.begin(id, commits, is.read_only);
+                }
+            }
+            if defers && self.state.ssi.tracks(id) {
+                return wait(Until::SnapshotJudged, Resource::SafeSnapshot);
+            }
+        }
+        self.txn_mut().has_queried = true;
+        self.txn_mut().command += 1;
+        Ok(())
+    }
+
+    /// A snapshot that includes all of the transaction's own work so far. With `latest`, it also
+    /// includes every commit, whatever the level.
+    fn next_snapshot(&mut self, latest: bool) -> Outcome<Snapshot> {
+        self.once(
+            |journal| &mut journal.snapshots,
+            |executor| {
+                let (rules, now) =
+                    (executor.rules(), executor.state.commits_visible_to(executor.session));
+                let txn = executor.txn_mut();
+                let oldest = *txn.snapshot.get_or_insert(now);
+                let commits = match rules.reads {
+                    // Its locks keep what it has read from changing, so it can always read the newest.
+                    Reads::LatestCommitted => u64::MAX,
+                    Reads::TransactionSnapshot if !latest => oldest,
+                    _ => now,
+                };
+                txn.command += 1;
+                Ok(Snapshot { reader: txn.id, command: txn.command, commits, dirty: false })
+            },
+        )
+    }
+
+    fn lock_tables(&mut self, plan: &Plan, nowait: bool) -> Outcome<()> {
+        if self.state.sessions[self.session].on_replica {
+            return Ok(());
+        }
+        for &(table, mode) in &plan.table_locks {
+            self.once(
+                |journal| &mut journal.steps,
+                |executor| {
+                    let claim = Claim {
+                        tag: Tag::Table(table),
+                        session: executor.session,
+                        mode,
+                        holder: Some(executor.holder()),
+                    };
+                    if executor.state.locks.queues.acquire(claim) {
+                        Ok(())
+                    } else if nowait {
+                        let name = &executor.schema.catalog.table(table).name;
+                        Err(SqlError::new(
+                            SqlState::LOCK_NOT_AVAILABLE,
+                            format!("could not obtain lock on relation \"{name}\""),
+                        )
+                        .into())
+                    } else {
+                        wait(
+                            Until::Granted,
+                            Resource::Table(Some(executor.schema.number_of(table))),
+                        )
+                    }
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Turns SSI's objection into the statement's error.
+    fn unless_dangerous(&mut self, verdict: Result<(), Danger>) -> SqlResult<()> {
+        verdict.map_err(|Danger { reader, pivot, writer }| {
+            self.journal.insights.push(Insight::Dangerous {
+                reader: reader.session,
+                pivot: pivot.session,
+                writer: writer.session,
+            });
+            SqlError::new(
+                SqlState::SERIALIZATION,
+                "could not serialize access due to read/write dependencies among transactions",
+            )
+        })
+    }
+
+    pub fn prepare_commit(&mut self) -> Outcome<()> {
+        self.run_deferred_checks(|_| true)?;
+        let id = self.txn().id;
+        let verdict = self.state.ssi.prepare_commit(id);
+        Ok(self.unless_dangerous(verdict)?)
+    }
+}

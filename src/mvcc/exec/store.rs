@@ -1,0 +1,283 @@
+//! Writing one row: its constraints, its versions, its index entries, and who must be told.
+
+use std::sync::Arc;
+
+use super::{Executor, Halt, Outcome, wait};
+use crate::mvcc::heap::Heap;
+use crate::mvcc::journal::Journal;
+use crate::mvcc::lock::predicate::Predicate;
+use crate::mvcc::rules::ReadLocks;
+use crate::mvcc::schema::Schema;
+use crate::mvcc::ssi::Extent;
+use crate::mvcc::state::State;
+use crate::mvcc::transaction::Stamped;
+use crate::mvcc::version::{Ending, Stamp, Version, VersionId};
+use crate::mvcc::waiting::Until;
+use crate::sql::catalog::{Generation, TableId};
+use crate::sql::expr::{Expr, OneRow};
+use crate::sql::plan::RowLock;
+use crate::sql::protocol::{Resource, RowChange};
+use crate::sql::value::{Row, Value};
+use crate::sql::{SqlError, SqlResult, SqlState};
+
+const MAX_VERSIONS: usize = 1_000_000;
+
+impl Executor<'_> {
+    /// Fills in generated columns, and applies NOT NULL and CHECK.
+    pub(super) fn completed(&self, table: TableId, mut values: Vec<Value>) -> SqlResult<Row> {
+        let (table, locale) = (self.schema.catalog.table(table), &self.schema.locale);
+        for (at, column) in table.columns.iter().enumerate() {
+            if let Generation::Stored(expr) = &column.generation {
+                values[at] = expr.eval(&mut OneRow::new(&values, locale))?;
+            }
+            if column.not_null && values[at].is_null() {
+                let message = format!(
+                    "null value in column \"{}\" of relation \"{}\" violates not-null constraint",
+                    column.name, table.name
+                );
+                return Err(SqlError::new(SqlState::NOT_NULL, message));
+            }
+        }
+        for check in &table.checks {
+            // Unlike WHERE, a CHECK lets NULL pass.
+            if check.condition.eval(&mut OneRow::new(&values, locale))? == Value::Bool(false) {
+                let message = format!(
+                    "new row for relation \"{}\" violates check constraint \"{}\"",
+                    table.name, check.name
+                );
+                return Err(SqlError::new(SqlState::CHECK, message));
+            }
+        }
+        Ok(values.into())
+    }
+
+    pub(super) fn lock_for_change(&self, table: TableId, old: &Row, new: Option<&Row>) -> RowLock {
+        let table = self.schema.catalog.table(table);
+        match new {
+            Some(new)
+                if (0..old.len()).all(|at| old[at] == new[at] || !table.is_key_column(at)) =>
+            {
+                RowLock::NoKeyUpdate
+            }
+            _ => RowLock::Update,
+        }
+    }
+
+    /// Ends the version `old`, which the caller has locked, and starts one with the values `new`.
+    pub(super) fn store(
+        &mut self,
+        table: TableId,
+        stamp: Stamp,
+        old: Option<VersionId>,
+        new: Option<Row>,
+    ) -> Outcome<()> {
+        let old_version = old.map(|id| self.heap(table)[id].clone());
+        let id = self.once(
+            |journal| &mut journal.versions,
+            |executor| executor.write_versions(table, stamp, old, new.as_ref()),
+        )?;
+        if let Some((id, new)) = id.zip(new.as_ref()) {
+            for index in 0..self.schema.catalog.table(table).indexes.len() {
+                self.once(
+                    |journal| &mut journal.steps,
+                    |executor| executor.write_entry(table, index, id, new),
+                )?;
+            }
+        }
+        self.queue_key_events(table, old_version.as_ref(), id.zip(new));
+        Ok(())
+    }
+
+    fn write_versions(
+        &mut self,
+        table: TableId,
+        stamp: Stamp,
+        old: Option<VersionId>,
+        new: Option<&Row>,
+    ) -> Outcome<Option<VersionId>> {
+        if self.heap(table).len() >= MAX_VERSIONS {
+            return Err(SqlError::limit(format!("{MAX_VERSIONS} row versions in one table")).into());
+        }
+        let before = old.map(|id| self.heap(table)[id].clone());
+        let old_values = before.as_ref().map(|version| &version.values);
+        for row in old_values.into_iter().chain(new) {
+            let readers =
+                self.state.locks.predicates.readers_of(table, row, stamp.txn, &self.schema.locale);
+            if !readers.is_empty() {
+                return wait(
+                    Until::Released(readers),
+                    Resource::Predicate(self.schema.row_ref(table, row)),
+                );
+            }
+        }
+        match old.map(|id| self.extent_of(table, id)) {
+            Some(version @ Extent::Page(page, _)) => {
+                if self.txn().savepoints.is_empty() {
+                    self.state.ssi.unlock(stamp.txn, table, version);
+                }
+                self.tell_ssi(table, &[version, Extent::Page(page, None), Extent::Table])?;
+            }
+            _ => self.tell_ssi(table, &[Extent::Table])?,
+        }
+
+        let definition = self.schema.catalog.table(table);
+        let started = new.map(|new| {
+            let heap = self.state.heap_mut(table);
+            let keeps_keys = old_values.is_some_and(|old| {
+                (0..old.len()).all(|at| old[at] == new[at] || !definition.is_indexed(at))
+            });
+            let row = before.as_ref().map_or(heap.next_id(), |version| version.row);
+            let entry = before
+                .as_ref()
+                .filter(|_| keeps_keys)
+                .map_or(heap.next_id(), |version| version.entry);
+            heap.append(Version { values: new.clone(), row, started: stamp, ended: None, entry })
+        });
+        if let Some((id, before)) = old.zip(before.as_ref()) {
+            let revokes_key = self.state.locks.rows.strongest_held((table, before.row), stamp.txn)
+                == Some(RowLock::Update);
+            if let Some(version) = self.state.heap_mut(table).get_mut(id) {
+                version.ended = Some(Ending { stamp, next: started, revokes_key });
+            }
+        }
+        for (version, is_ending) in [(old, true), (started, false)] {
+            self.txn_mut().stamps.extend(version.map(|version| Stamped {
+                command: stamp.command,
+                table,
+                version,
+                is_ending,
+            }));
+        }
+        if self.schema.log_writes {
+            let [old, new] = [old_values, new].map(|row| row.map(|row| self.schema.print(row)));
+            self.journal.writes.push(RowChange { table: self.schema.number_of(table), old, new });
+        }
+        Ok(started)
+    }
+
+    fn write_entry(
+        &mut self,
+        table: TableId,
+        index: usize,
+        id: VersionId,
+        row: &Row,
+    ) -> Outcome<()> {
+        let Some(key) = self.index_key(table, index, row)? else { return Ok(()) };
+        if self.heap(table)[id].entry == id {
+            let duplicate = self.duplicate_of(table, index, row, Some(id))?;
+            // SSI speaks first, so a transaction that had looked for this key is told to retry.
+            self.tell_ssi(table, &[Extent::Index(index)])?;
+            if duplicate.is_some() {
+                let name = &self.schema.catalog.table(table).indexes[index].name;
+                return Err(SqlError::new(
+                    SqlState::UNIQUE,
+                    format!("duplicate key value violates unique constraint \"{name}\""),
+                )
+                .into());
+            }
+        }
+        self.state.heap_mut(table).add_entry(index, key, id);
+        Ok(())
+    }
+
+    fn tell_ssi(&mut self, table: TableId, extents: &[Extent]) -> SqlResult<()> {
+        let writer = self.txn().id;
+        let verdict = self.state.ssi.write(writer, table, extents);
+        self.unless_dangerous(verdict)
+    }
+
+    /// `None` for a row that a partial index leaves out.
+    fn index_key(&self, table: TableId, index: usize, row: &Row) -> SqlResult<Option<Row>> {
+        let (index, at_hand) = (
+            &self.schema.catalog.table(table).indexes[index],
+            &mut OneRow::new(row, &self.schema.locale),
+        );
+        Expr::all_hold(&index.condition, at_hand)?
+            .then(|| Expr::eval_all(&index.keys, at_hand).map(Row::from))
+            .transpose()
+    }
+
+    /// The live row that has the same key in a unique index. Snapshots play no part: whoever is
+    /// inserting or deleting that key right now is waited for.
+    pub(super) fn duplicate_of(
+        &mut self,
+        table: TableId,
+        index: usize,
+        row: &Row,
+        own: Option<VersionId>,
+    ) -> Outcome<Option<VersionId>> {
+        let definition = &self.schema.catalog.table(table).indexes[index];
+        let must_be_unique = |key: &Row| {
+            definition.unique && (definition.nulls_equal || !key.iter().any(Value::is_null))
+        };
+        let Some(key) = self.index_key(table, index, row)?.filter(must_be_unique) else {
+            return Ok(None);
+        };
+        let (writer, heap) = (self.txn().id, &self.state.heaps[table.0]);
+        let mut live = None;
+        for &(_, id) in heap.index(index).matching(&key).filter(|(_, id)| Some(*id) != own) {
+            let version = &heap[id];
+            let mut stamps = [Some(version.started), version.ended.map(|ending| ending.stamp)]
+                .into_iter()
+                .flatten();
+            if let Some(pending) = stamps.find(|stamp| stamp.is_pending_for(writer)) {
+                let on = Resource::Key(self.schema.row_ref(table, &version.values));
+                self.state.locks.queues.give_up_turns(self.session, None);
+                return wait(Until::Released(vec![pending.into()]), on);
+            }
+            if version.ended.is_none() {
+                live = Some((id, version.values.clone()));
+                break;
+            }
+        }
+        // Learning that the key is taken is a read, and two-phase locking must keep it true.
+        if let Some((_, values)) =
+            live.as_ref().filter(|_| self.rules().read_locks == ReadLocks::Predicate)
+        {
+            self.state.locks.predicates.grant(writer, table, Predicate::Exactly(values.clone()));
+        }
+        Ok(live.map(|(id, _)| id))
+    }
+}
+
+/// Runs `work` as a transaction of session zero, which has the database to itself.
+fn alone(
+    state: &mut State,
+    schema: &Schema,
+    work: impl FnOnce(&mut Executor, Stamp) -> Outcome<()>,
+) -> SqlResult<()> {
+    state.begin(0);
+    let mut journal = Journal::default();
+    let mut executor = Executor::new(state, schema, 0, &mut journal);
+    let done =
+        executor.next_snapshot(true).and_then(|snapshot| work(&mut executor, snapshot.stamp()));
+    state.commit(0);
+    match done {
+        Err(Halt::Error(error)) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Stores a table's rows anew after its definition has changed, which checks them against it.
+pub fn refill(state: &mut State, schema: &Schema, table: TableId, rows: Vec<Row>) -> SqlResult<()> {
+    let definition = schema.catalog.table(table);
+    state.heaps[table.0] = Arc::new(Heap::with_indexes(definition.indexes.len()));
+    alone(state, schema, |executor, stamp| {
+        for row in rows {
+            let mut values = row.to_vec();
+            for added in &definition.columns[row.len()..] {
+                values.push(executor.default_value(added.default.as_ref())?);
+            }
+            executor.store(table, stamp, None, Some(executor.completed(table, values)?))?;
+        }
+        executor.check_foreign_keys()?;
+        executor.prepare_commit()
+    })
+}
+
+/// Adds rows without looking at their foreign keys.
+pub fn plant(state: &mut State, schema: &Schema, rows: Vec<(TableId, Row)>) -> SqlResult<()> {
+    alone(state, schema, |executor, stamp| {
+        rows.into_iter().try_for_each(|(table, row)| executor.store(table, stamp, None, Some(row)))
+    })
+}

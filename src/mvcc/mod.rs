@@ -1,0 +1,62 @@
+//! A multi-version SQL engine that behaves as PostgreSQL does, written to be read.
+//!
+//! An UPDATE never changes a row. It ends one *version* of the row and starts another, and stamps
+//! both with its transaction. A reader takes a *snapshot*, which is just the number of commits so
+//! far, and sees a version if the snapshot includes its start but not its end.
+//!
+//! ```text
+//! alice: BEGIN; SELECT balance ...      snapshot: 1 commit
+//! bob:   UPDATE ... SET balance = 70    commit 2
+//!
+//!     balance = 100              balance = 70
+//!     started: commit 1   --->   started: commit 2
+//!     ended:   commit 2          ended:   not yet
+//!
+//! alice: SELECT balance ...             100 with her old snapshot, 70 with a new one
+//! ```
+//!
+//! So readers never wait for writers. Writers do wait for each other, on row locks. Had alice
+//! tried to change the row as well, she would have found its version ended by a commit that her
+//! snapshot lacks. She can then go on with the newer version, as read committed does, or fail, as
+//! snapshot isolation does. And had she changed *another* row because of what she read, no lock
+//! would have noticed. That is write skew, and stopping it takes a record of what was read.
+//!
+//! A level is just its answers to those questions, and [`rules`] lists them. The scripts in
+//! `transcripts/` play each case, with the versions and locks after every step. A good order for
+//! reading the code:
+//!
+//! 1. [`version`]: stamps, snapshots and the visibility rule.
+//! 2. [`heap`] and [`index`]: a table's versions, and the ways to find them.
+//! 3. [`transaction`]: begin, savepoints, commit, abort, and the pruning of dead versions.
+//! 4. [`exec::row_lock`]: what a writer does on meeting another writer.
+//! 5. [`ssi`]: how snapshots become serializable.
+//! 6. [`lock::predicate`]: the other way there, by two-phase locking.
+//! 7. [`waiting`] and [`journal`]: how a statement sleeps, deadlocks and resumes.
+//!
+//! There is no thread, clock or hash order in here. A [`Database`] is a plain value, and cloning it
+//! forks the database. It needs nothing of the rest of the lab but [`crate::sql`].
+
+mod database;
+mod exec;
+mod heap;
+mod index;
+pub mod inside;
+mod inspect;
+mod journal;
+mod lock;
+mod rules;
+mod schema;
+mod session;
+mod settings;
+mod setup;
+mod ssi;
+mod state;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod version;
+mod waiting;
+mod what_if;
+
+pub use database::Database;
+pub use rules::{POSTGRES, Vendor};

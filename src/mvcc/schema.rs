@@ -1,0 +1,99 @@
+//! The schema as sessions share it, with each statement's plan kept for reuse.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use sqlparser::ast;
+
+use super::rules::{Rules, Vendor};
+use crate::sql::catalog::{Catalog, TableId};
+use crate::sql::command::Isolation;
+use crate::sql::plan::{Body, Plan};
+use crate::sql::protocol::{Column, RowRef, TableInfo, TextRow};
+use crate::sql::value::{Locale, Type, Value};
+use crate::sql::{SqlResult, bind, parse};
+
+const PLANS_KEPT: usize = 10_000;
+
+pub struct Schema {
+    pub catalog: Catalog,
+    pub vendor: Vendor,
+    pub locale: Locale,
+    pub log_writes: bool,
+    /// The tables in the order in which the lab numbers them.
+    pub listed: Vec<TableId>,
+    plans: RwLock<FxHashMap<Arc<str>, Arc<Prepared>>>,
+}
+
+pub struct Prepared {
+    pub plan: Plan,
+    /// `None` for a statement that returns no result set.
+    pub columns: Option<Arc<[Column]>>,
+    pub nowait: bool,
+}
+
+impl Schema {
+    pub fn new(catalog: Catalog, vendor: Vendor, locale: Locale, log_writes: bool) -> Self {
+        let listed = catalog
+            .live_tables()
+            .sorted_by_key(|(_, table)| &table.name)
+            .map(|(id, _)| id)
+            .collect();
+        Self { catalog, vendor, locale, log_writes, listed, plans: RwLock::default() }
+    }
+
+    pub fn with_catalog(&self, catalog: Catalog) -> Self {
+        Self::new(catalog, self.vendor, self.locale.clone(), self.log_writes)
+    }
+
+    pub fn rules(&self, isolation: Isolation) -> Rules {
+        (self.vendor.rules_at)(isolation)
+    }
+
+    /// See [`bind::plan`] for `changed`.
+    pub fn prepare(&self, sql: &str, changed: Option<TableId>) -> SqlResult<Arc<Prepared>> {
+        if let Some(known) = self.plans.read().unwrap_or_else(PoisonError::into_inner).get(sql) {
+            return Ok(known.clone());
+        }
+        let statement = parse::statement(sql)?;
+        let plan = bind::plan(&statement, &self.catalog, &self.locale, changed)?;
+        let root = &plan.queries[plan.root.0];
+        let column =
+            |(name, ty): &(String, Type)| Column { name: name.clone(), type_name: ty.to_string() };
+        let columns = (matches!(root.body, Body::Select(_)) || !root.columns.is_empty())
+            .then(|| root.columns.iter().map(column).collect());
+        let nowait = matches!(statement, ast::Statement::Lock(ast::Lock { nowait: true, .. }));
+        let prepared = Arc::new(Prepared { plan, columns, nowait });
+        let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
+        if plans.len() == PLANS_KEPT {
+            plans.clear();
+        }
+        plans.insert(sql.into(), prepared.clone());
+        Ok(prepared)
+    }
+
+    pub fn print(&self, row: &[Value]) -> TextRow {
+        row.iter().map(|value| value.print(&self.locale)).collect()
+    }
+
+    pub fn number_of(&self, table: TableId) -> usize {
+        self.listed.iter().position(|listed| *listed == table).unwrap_or(0)
+    }
+
+    pub fn row_ref(&self, table: TableId, row: &[Value]) -> RowRef {
+        RowRef { table: self.number_of(table), values: self.print(row) }
+    }
+
+    pub fn describe(&self) -> Vec<TableInfo> {
+        let describe = |id: &TableId| {
+            let table = self.catalog.table(*id);
+            TableInfo {
+                name: table.name.clone(),
+                columns: table.columns.iter().map(|column| column.name.clone()).collect(),
+                primary_key: table.primary_key(),
+            }
+        };
+        self.listed.iter().map(describe).collect()
+    }
+}

@@ -1,0 +1,210 @@
+//! A connection: transaction control, autocommit, and what an error leaves behind.
+
+use std::collections::BTreeMap;
+
+use super::exec::{self, Executor, Halt};
+use super::journal::Journal;
+use super::schema::Schema;
+use super::settings::Timeouts;
+use super::state::State;
+use super::transaction::{Characteristics, Savepoint, Transaction};
+use super::waiting::Sleeping;
+use crate::sql::command::{Command, Isolation};
+use crate::sql::protocol::{Answer, Column, Failure, Fallout, Request, SessionId, Status};
+use crate::sql::{SqlError, SqlResult, SqlState};
+
+#[derive(Clone, Hash)]
+pub struct Session {
+    pub defaults: Characteristics,
+    pub on_replica: bool,
+    pub block: Block,
+    pub txn: Option<Transaction>,
+    pub transactions: u32,
+    pub sleeping: Option<Box<Sleeping>>,
+    pub timeouts: Timeouts,
+    /// What `timeouts` returns to when the transaction ends.
+    pub lasting_timeouts: Timeouts,
+    /// For `currval` and `lastval`.
+    pub last_drawn: BTreeMap<usize, i64>,
+    pub last_sequence: Option<usize>,
+}
+
+/// Where the session stands with `BEGIN`.
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub enum Block {
+    /// Each statement is its own transaction.
+    None,
+    Open,
+    /// A statement outside any block has run, and has yet to commit.
+    Uncommitted,
+    /// An error has undone the transaction, or its innermost savepoint. Only a rollback is accepted.
+    Failed,
+}
+
+impl Session {
+    pub fn new(isolation: Isolation, on_replica: bool) -> Self {
+        Self {
+            defaults: Characteristics { isolation, read_only: on_replica, deferrable: false },
+            on_replica,
+            block: Block::None,
+            txn: None,
+            transactions: 0,
+            sleeping: None,
+            timeouts: Timeouts::default(),
+            lasting_timeouts: Timeouts::default(),
+            last_drawn: BTreeMap::new(),
+            last_sequence: None,
+        }
+    }
+}
+
+impl State {
+    /// Runs a statement, or resumes it if the journal has been rewound.
+    pub fn execute(
+        &mut self,
+        schema: &Schema,
+        session: SessionId,
+        request: &Request,
+        journal: &mut Journal,
+    ) -> Result<Answer, Halt> {
+        let block = self.sessions[session].block;
+        match (&request.command, block) {
+            (Command::Commit { chain: true } | Command::Rollback { chain: true }, _) => {
+                return Err(SqlError::unsupported("AND CHAIN").into());
+            }
+            (Command::Rollback { .. }, _) | (Command::Commit { .. }, Block::Failed) => {
+                self.abort(session);
+                self.leave_block(session);
+                return Ok(Answer::default());
+            }
+            (
+                Command::Savepoint(_)
+                | Command::RollbackTo(_)
+                | Command::Release(_)
+                | Command::LockTable,
+                Block::None,
+            ) => {
+                return Err(SqlError::new(
+                    SqlState::NO_TRANSACTION,
+                    "this statement can only be used in transaction blocks",
+                )
+                .into());
+            }
+            (Command::RollbackTo(_), _) | (_, Block::None | Block::Open | Block::Uncommitted) => {}
+            (_, Block::Failed) => {
+                let message = "current transaction is aborted, commands ignored until end of transaction block";
+                return Err(SqlError::new(SqlState::FAILED_TRANSACTION, message).into());
+            }
+        }
+        if block == Block::None && self.txn(session).is_none() {
+            self.begin(session);
+        }
+        let answer = match &request.command {
+            Command::Data | Command::LockTable => {
+                exec::statement(self, schema, session, request, journal)?
+            }
+            Command::SetConstraints { names, deferred } => {
+                Executor::checks_only(self, schema, session, journal, |executor| {
+                    executor.set_constraints(names, *deferred)
+                })?;
+                Answer::default()
+            }
+            other => self.control(session, other)?,
+        };
+        if self.sessions[session].block == Block::None && request.holds.commit {
+            self.sessions[session].block = Block::Uncommitted;
+        } else if self.sessions[session].block == Block::None {
+            Executor::checks_only(self, schema, session, journal, |executor| {
+                executor.prepare_commit()
+            })?;
+            self.commit(session);
+            self.leave_block(session);
+        }
+        Ok(answer)
+    }
+
+    fn control(&mut self, session: SessionId, command: &Command) -> SqlResult<Answer> {
+        let owner = &mut self.sessions[session];
+        match command {
+            Command::Begin(modes) => {
+                owner.set_transaction(modes)?;
+                owner.block = Block::Open;
+            }
+            Command::Commit { .. } => owner.block = Block::None,
+            Command::SetTransaction(modes) => owner.set_transaction(modes)?,
+            Command::SetSessionModes(modes) => owner.defaults = owner.defaults.with(modes)?,
+            Command::Set { name, value, local } => owner.set(name, value, *local)?,
+            Command::Show(name) => {
+                let column = Column { name: name.clone(), type_name: "text".into() };
+                return Ok(Answer {
+                    columns: Some([column].into()),
+                    rows: vec![vec![Some(owner.show(name)?)]],
+                    count: None,
+                });
+            }
+            Command::Savepoint(name) => {
+                owner.txn.iter_mut().for_each(|txn| {
+                    txn.savepoints.push(Savepoint { name: name.clone(), command: txn.command + 1 })
+                });
+            }
+            Command::Release(name) | Command::RollbackTo(name) => {
+                let missing = || {
+                    SqlError::new(
+                        SqlState::NO_SAVEPOINT,
+                        format!("savepoint \"{name}\" does not exist"),
+                    )
+                };
+                let savepoints = &mut owner.txn.as_mut().ok_or_else(missing)?.savepoints;
+                let at = savepoints
+                    .iter()
+                    .rposition(|savepoint| savepoint.name == *name)
+                    .ok_or_else(missing)?;
+                if matches!(command, Command::Release(_)) {
+                    savepoints.truncate(at);
+                } else {
+                    savepoints.truncate(at + 1);
+                    let first = savepoints[at].command;
+                    owner.block = Block::Open;
+                    self.undo_from(session, first);
+                }
+            }
+            Command::Control => return Err(SqlError::unsupported("this statement of MySQL's")),
+            _ => {
+                return Err(SqlError::unsupported(
+                    "changing the schema in a step: move this into the setup",
+                ));
+            }
+        }
+        Ok(Answer::default())
+    }
+
+    pub fn status(&self, session: SessionId) -> Status {
+        match self.sessions[session].block {
+            Block::None => Status::Idle,
+            Block::Open => Status::InTransaction,
+            Block::Uncommitted => Status::Uncommitted,
+            Block::Failed => Status::Poisoned,
+        }
+    }
+
+    fn leave_block(&mut self, session: SessionId) {
+        let owner = &mut self.sessions[session];
+        owner.block = Block::None;
+        owner.timeouts = owner.lasting_timeouts;
+    }
+
+    /// An error frees locks at once, before the client has sent ROLLBACK.
+    pub fn fail(&mut self, session: SessionId, error: SqlError) -> Failure {
+        let in_block = self.sessions[session].block != Block::None;
+        match self.txn(session).and_then(|txn| txn.savepoints.last()) {
+            Some(savepoint) if in_block => self.undo_from(session, savepoint.command),
+            _ => self.abort(session),
+        }
+        if in_block {
+            self.sessions[session].block = Block::Failed;
+        } else {
+            self.leave_block(session);
+        }
+        Failure { error, fallout: if in_block { Fallout::Poisoned } else { Fallout::RolledBack } }
+    }
+}
