@@ -11,15 +11,14 @@ use super::space::Space;
 use super::tally::{Failure, Kind, Outcome, Schedule, Tally};
 use crate::cancel::Cancel;
 use crate::digest::digest;
-use crate::engine::{Engine, Insight, Level, Uncertainty};
+use crate::engine::{Engine, Insight, Level, SessionId, Uncertainty};
 use crate::error::Result;
 use crate::lab::{self, Ending, Experiment, Moment, Op, Player, Replay, Run, Trace};
 use crate::scenario::{Scenario, Turn};
 use crate::sql::Cause;
 
-const UNLINKED_WRITE: &str = "a session reads a row and overwrites it in a later transaction, and \
-    another can change it in between. No variable links the read and the write, so say what must \
-    appear to run alone: --unit session, or --unit transaction";
+const HOPELESS_RETRY: &str = "a session's retry goes on failing after all the others have finished, so it can never \
+    succeed. It may have to start further back, and read again";
 const EARLY_TIMEOUT: &str = "a timeout fired by the server's own clock, so the orders in which that wait goes on were not all played";
 
 pub struct Judge<'a> {
@@ -68,7 +67,7 @@ impl<'a> Judge<'a> {
     pub fn play_serially(&self, engine: &mut dyn Engine) -> Result<Tally> {
         let mut tally = Tally::default();
         for order in self.experiment.serial_orders() {
-            let trace = self.experiment.play_in_a_row(engine, &order)?;
+            let trace = self.experiment.play_in_a_row(engine, &order, Default::default())?;
             trace.iter().for_each(|trace| self.note_events(trace, Detours::default(), &mut tally));
         }
         Ok(tally)
@@ -160,7 +159,7 @@ impl<'a> Judge<'a> {
             tally.doubt(Some(reason));
         }
         if self.shows_unlinked_write(engine, trace, outcome, path)? {
-            tally.doubt(Some(UNLINKED_WRITE));
+            tally.doubt(Some(lab::UNLINKED_WRITE));
         }
         let shown = [
             (
@@ -229,6 +228,7 @@ impl<'a> Judge<'a> {
                 is_retried: trace.is_retried(op) || gave_up.contains(&op.sent.session),
             }));
         }
+        tally.doubt(trace.has_hopeless_retry.then_some(HOPELESS_RETRY));
         tally.doubt(trace.timed_out_early.then_some(EARLY_TIMEOUT));
         tally.doubt(
             (self.distrusts_idle_writes && trace.has_idle_write()).then_some(lab::ALTERED_BY_LOG),
@@ -240,6 +240,12 @@ impl<'a> Judge<'a> {
         met.gave_up.extend(gave_up.iter().filter(|_| detours.overtakings == 0));
         met.requests.extend(trace.requests.iter().chain(&trace.left_out));
         met.left_out.extend(&trace.left_out);
+        let was_told = |session: SessionId| {
+            trace.ops.iter().any(|op| {
+                op.sent.session == session && (op.error().is_some() || op.was_denied_a_lock())
+            })
+        };
+        met.silent.extend(trace.left_out.iter().filter(|session| !was_told(**session)));
         let lasting = trace.transactions.iter().filter(|txn| txn.is_judged).map(|txn| txn.session);
         met.split.extend(lasting.duplicates().filter(|session| !trace.requests.contains(session)));
     }
@@ -277,7 +283,14 @@ fn digest_of_outcome(trace: &Trace, ending: &Ending) -> u128 {
             .as_ref()
             .map(|answer| (&answer.rows, answer.count))
             .map_err(|failure| failure.error.code);
-        digest(&(op.sent.session, op.sent.step, &op.sent.request.sql, result, op.wrote))
+        digest(&(
+            op.sent.session,
+            op.sent.step,
+            &op.sent.request.sql,
+            result,
+            op.wrote,
+            op.may_have_met_locks(),
+        ))
     };
     let sum = trace
         .ops

@@ -79,6 +79,8 @@ pub struct Exploration {
     pub unretried: BTreeMap<SqlState, BTreeSet<SessionId>>,
     /// The errors that the script retries, each with whether it is a deadlock's.
     pub retried: BTreeMap<SqlState, bool>,
+    /// The requests that can change nothing and get no error, though never when run one after another.
+    pub silently_left_out: BTreeSet<SessionId>,
     pub met: Circumstances,
     /// The errors that come even when the sessions run one after another.
     pub serial_errors: BTreeSet<SqlState>,
@@ -138,8 +140,9 @@ pub fn explore(
     let mut tally = search(&judge, engine, options)?;
     // What has been found so far is still explained. A second Ctrl-C stops that too.
     let interrupted = options.cancel.acknowledge() || tally.interrupted;
-    let is_worth_comparing =
-        tally.failures.iter().any(|failure| !failure.is_conflict) || !tally.met.gave_up.is_empty();
+    let is_worth_comparing = tally.failures.iter().any(|failure| !failure.is_conflict)
+        || !tally.met.gave_up.is_empty()
+        || !tally.met.silent.is_empty();
     let serial = if is_worth_comparing { judge.play_serially(engine)? } else { Tally::default() };
     tally.undecided = tally.undecided.or(reason_to_doubt(&space.scenario, &tally, &serial));
     let mut simplest = std::mem::take(&mut tally.simplest);
@@ -190,6 +193,7 @@ pub fn explore(
             .map(|failure| failure.code)
             .collect(),
         findings: simplest.into_iter().map(&mut finding).collect::<Result<_>>()?,
+        silently_left_out: &tally.met.silent - &serial.met.silent,
         met: tally.met,
         outcomes: tally.outcomes,
         waiting_steps: tally.waiting_steps,

@@ -64,6 +64,8 @@ pub struct Circumstances {
     pub requests: BTreeSet<SessionId>,
     /// Those of them that were left out of some run, having tried a write and changed nothing.
     pub left_out: BTreeSet<SessionId>,
+    /// Those of them that got no error then.
+    pub silent: BTreeSet<SessionId>,
     /// The others that had several transactions.
     pub split: BTreeSet<SessionId>,
     /// The sessions that ran out of retries in some order.
@@ -105,6 +107,7 @@ impl Tally {
         self.waiting_steps.extend(other.waiting_steps);
         self.met.requests.extend(other.met.requests);
         self.met.left_out.extend(other.met.left_out);
+        self.met.silent.extend(other.met.silent);
         self.met.split.extend(other.met.split);
         self.met.gave_up.extend(other.met.gave_up);
         self.met.has_retry |= other.met.has_retry;

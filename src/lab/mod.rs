@@ -12,13 +12,14 @@ mod tester;
 mod trace;
 mod volatility;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use crate::cancel::Cancel;
 use crate::engine::{
-    Engine, Identity, Inside, Inspect, Level, Loaded, Runner, SessionId, SessionSpec, Setup,
+    Draw, Engine, Identity, Inside, Inspect, Level, Loaded, Runner, SessionId, SessionSpec, Setup,
     SetupFailure, TableInfo, TextRow,
 };
 use crate::error::{Error, Result};
@@ -36,6 +37,11 @@ use volatility::Volatility;
 
 /// How many orders of whole sessions are tried, to learn what needs no concurrency.
 const SERIAL_ORDERS: usize = 24;
+
+/// Why a run has no verdict, though each of its transactions has.
+pub const UNLINKED_WRITE: &str = "a session reads a row and overwrites it in a later transaction, and \
+    another can change it in between. No variable links the read and the write, so say what must \
+    appear to run alone: --unit session, or --unit transaction";
 
 /// Why a run on such a server has no graph, or a search no verdict.
 pub const ALTERED_BY_LOG: &str = "an UPDATE changes no value, and on a server that keeps no binary log of whole rows, \
@@ -262,8 +268,9 @@ impl Experiment {
         &self,
         engine: &mut dyn Engine,
         order: &[SessionId],
+        pinned: BTreeMap<usize, Vec<Draw>>,
     ) -> Result<Option<Trace>> {
-        let mut player = self.start(engine)?.repeating(Default::default());
+        let mut player = self.start(engine)?.repeating(pinned);
         let mut steps = order.iter().flat_map(|session| self.scenario.program(*session));
         match steps
             .try_for_each(|step| player.feed(engine, step))
@@ -277,7 +284,9 @@ impl Experiment {
     fn play_serially(&self, engine: &mut dyn Engine, run: &Run) -> Result<Serially> {
         let (mut breaking, mut tried) = (Vec::new(), 0);
         for order in self.serial_orders() {
-            let Some(trace) = self.play_in_a_row(engine, &order)? else { continue };
+            let Some(trace) = self.play_in_a_row(engine, &order, BTreeMap::new())? else {
+                continue;
+            };
             let holds = self.conclude(engine)?.invariants_hold;
             let breaks_it =
                 holds.iter().zip(&run.ending.invariants_hold).any(|(now, then)| !now && !then)

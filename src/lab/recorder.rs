@@ -139,9 +139,22 @@ impl Recorder {
         let txn = owner
             .block
             .or_else(|| needs_transaction(&request.command).then(|| self.begin(session, at)));
+        let is_busy = |(other, about): (SessionId, &Connection)| {
+            other != session && (about.block.is_some() || about.in_flight.is_some())
+        };
+        let had_company = self.sessions.iter().enumerate().any(is_busy);
         engine.start(session, &request)?;
-        self.sessions[session].in_flight =
-            Some(Sent { step, session, txn, request, is_autocommit, isolation, at, wait: None });
+        self.sessions[session].in_flight = Some(Sent {
+            step,
+            session,
+            txn,
+            request,
+            is_autocommit,
+            isolation,
+            had_company,
+            at,
+            wait: None,
+        });
         Ok(())
     }
 

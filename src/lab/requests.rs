@@ -1,5 +1,7 @@
 //! Requests: sessions that should appear to run alone, however many transactions they have.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::recorder::Recorder;
@@ -25,7 +27,18 @@ fn changed_nothing_for_trying(trace: &Trace, session: SessionId) -> bool {
     let own = || trace.ops.iter().filter(|op| op.sent.session == session);
     let is_last_attempt =
         |op: &Op| op.sent.txn.is_some_and(|txn| !trace.transactions[txn].is_retried);
-    own().any(|op| is_last_attempt(op) && (op.facts().writes || op.lost_to_concurrency()))
+    let is_try = |op: &&Arc<Op>| {
+        is_last_attempt(op)
+            && (op.facts().writes || op.lost_to_concurrency() || op.was_denied_a_lock())
+    };
+    // A write to a table that nobody else touches has met no conflict.
+    let may_conflict = |op: &Arc<Op>| {
+        let theirs = trace.ops.iter().filter(|other| other.sent.session != session && other.wrote);
+        op.error().is_some() || !op.facts().writes || { theirs }
+            .any(|other| other.facts().may_write_alike(op.facts()))
+    };
+    let goes_on = own().rev().take_while(|op| !is_try(op)).any(|op| op.facts().reads_table);
+    own().filter(is_try).any(|op| !goes_on || may_conflict(op))
         && !own().any(|op| trace.has_lasting_write(op))
 }
 

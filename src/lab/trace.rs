@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::{Answer, Insight, Reply, Request, SessionId, Uncertainty, Wait};
 use crate::scenario::Scenario;
 use crate::sql::command::Isolation;
-use crate::sql::facts::Facts;
+use crate::sql::facts::{Facts, Uses};
 use crate::sql::{Cause, SqlError};
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,8 @@ pub struct Trace {
     pub left_out: Vec<SessionId>,
     /// Whether a timeout fired by a server's own clock, before the lab chose so.
     pub timed_out_early: bool,
+    /// Whether a session gave up after an attempt that nobody was left to disturb.
+    pub has_hopeless_retry: bool,
 }
 
 /// A statement that was sent, and what came of it.
@@ -45,6 +47,8 @@ pub struct Sent {
     /// It is the commit of its step's statement, which stood outside any transaction.
     pub is_autocommit: bool,
     pub isolation: Isolation,
+    /// Whether another session was in a transaction when it was sent.
+    pub had_company: bool,
     /// How many ops had finished when it was sent.
     pub at: usize,
     /// What it was first seen waiting for.
@@ -140,15 +144,36 @@ impl Op {
     }
 
     pub fn uncertainty(&self) -> Option<Uncertainty> {
-        self.reply.insights.iter().find_map(|insight| match insight {
+        let told = self.reply.insights.iter().find_map(|insight| match insight {
             Insight::Uncertain(uncertainty) => Some(*uncertainty),
             _ => None,
-        })
+        });
+        let hides_timeout = self.facts().uses.contains(Uses::OWN_TIMEOUT)
+            && self.sent.wait.as_ref().is_some_and(|wait| !wait.may_time_out);
+        told.or(hides_timeout.then_some(Uncertainty::HiddenTimeout))
+    }
+
+    /// Whether its result may show who else held a lock. Row locks end with their transactions.
+    pub fn may_have_met_locks(&self) -> bool {
+        let facts = self.facts();
+        facts.senses_locks()
+            && (self.sent.had_company
+                || !facts.locks_rows
+                || facts.uses.intersects(Uses::ADVISORY_LOCK))
+    }
+
+    /// Whether it tried for an advisory lock, and was told no.
+    pub fn was_denied_a_lock(&self) -> bool {
+        let says_no = |answer: &Answer| matches!(&answer.rows[..], [row] if matches!(&row[..], [Some(cell)] if cell == "f" || cell == "0"));
+        self.facts().only_locks()
+            && self.facts().senses_locks()
+            && self.reply.outcome.as_ref().is_ok_and(says_no)
     }
 
     /// Whether it failed only because others were running. Such a failure has read nothing.
     pub fn lost_to_concurrency(&self) -> bool {
         self.error().is_some_and(|error| error.cause.is_concurrency())
+            || (self.sent.wait.is_some() && self.was_denied_a_lock())
     }
 
     pub fn aborted_by_ssi(&self) -> bool {

@@ -57,7 +57,9 @@ pub(super) fn cost(trial: &Trial) -> String {
     } else {
         format!("retry on {}", words::list(retry_on))
     };
-    format!("{waits}; {retries}")
+    let may_give_up =
+        if trial.exploration.met.gave_up.is_empty() { "" } else { "; retries can run out" };
+    format!("{waits}; {retries}{may_give_up}")
 }
 
 /// A finding's schedule in a line: who does what, in turn.

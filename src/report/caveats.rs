@@ -36,21 +36,37 @@ pub fn of(exploration: &Exploration) -> Vec<Caveat> {
         say(None, format!("the search {why}, so it proves nothing about the other orders."));
     }
     if exploration.findings.is_empty() && !exploration.unretried.is_empty() {
-        let sessions = exploration.unretried.values().flatten().copied().collect();
+        let sessions: BTreeSet<SessionId> =
+            exploration.unretried.values().flatten().copied().collect();
         let is_usual =
             |code: &SqlState| [SqlState::SERIALIZATION, SqlState::DEADLOCK].contains(code);
         let codes = || exploration.unretried.keys();
-        let remedy = if codes().all(is_usual) {
-            "--retry".into()
-        } else {
-            format!("`RETRY ON {};`", codes().join(", "))
+        let remedy = match codes().find(|code| !is_usual(code)) {
+            None => "--retry".into(),
+            Some(code) => format!("`IF :error = '{code}' THEN RETRY;` after the step"),
+        };
+        let next_step = match sessions
+            .iter()
+            .all(|session| exploration.scenario.tests_for_errors(*session))
+        {
+            true => "A guard tests :error, and should cover that".into(),
+            false => format!("The application must handle that; {remedy} explores it with a retry"),
         };
         say(
             Some(Tone::Bad),
             format!(
-                "{} can fail with {}, which only concurrency causes, and nothing retries. The application must handle that; {remedy} explores it with a retry.",
+                "{} can fail with {}, which only concurrency causes, and nothing retries. {next_step}.",
                 names(exploration, &sessions),
                 words::list(codes())
+            ),
+        );
+    }
+    if exploration.findings.is_empty() && !exploration.silently_left_out.is_empty() {
+        say(
+            Some(Tone::Unsure),
+            format!(
+                "{} can lose a race and change nothing, with no error. That counts as giving up, so the application must notice it, as by the count of rows.",
+                names(exploration, &exploration.silently_left_out)
             ),
         );
     }

@@ -41,7 +41,13 @@ pub(super) fn what_happens(finding: &Finding) -> String {
 pub(super) fn result(exploration: &Exploration) -> String {
     match (&exploration.findings[..], exploration.undecided) {
         ([], Some(_)) => "undecided".into(),
-        ([], None) if exploration.complete && exploration.unretried.is_empty() => "safe".into(),
+        ([], None)
+            if exploration.complete
+                && exploration.unretried.is_empty()
+                && exploration.met.gave_up.is_empty() =>
+        {
+            "safe".into()
+        }
         ([], None) if exploration.complete => "safe, but can fail".into(),
         ([], None) => "nothing found so far".into(),
         (findings, _) => findings.iter().map(what_happens).join("; "),

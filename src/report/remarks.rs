@@ -54,7 +54,7 @@ fn endings(run: &Run) -> Vec<String> {
     });
     let left_out = trace.left_out.iter().map(|at| {
         format!(
-            "{} tried a write and changed nothing, so it gave up, and need not fit a serial order.",
+            "{} tried a write or a lock and changed nothing, so it is taken to have given up, and need not fit a serial order.",
             session(run, *at)
         )
     });

@@ -270,6 +270,13 @@ impl Scenario {
         })
     }
 
+    pub fn tests_for_errors(&self, session: SessionId) -> bool {
+        let guards = self.program(session).filter_map(|step| self.steps[step].guard.as_ref());
+        guards
+            .flat_map(|guard| &guard.variables)
+            .any(|variable| variable.name.eq_ignore_ascii_case("error"))
+    }
+
     pub fn may_retry(&self, session: SessionId) -> bool {
         self.rules.retries.iter().any(|(who, _)| who.is_none_or(|who| who == session))
             || self.program(session).any(|step| matches!(self.steps[step].action, Action::Retry))

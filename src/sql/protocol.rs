@@ -61,6 +61,22 @@ pub struct Draw {
     pub value: i64,
 }
 
+impl Draw {
+    /// The counters of an engine that keeps its own time and dice.
+    pub const CHANCE: usize = usize::MAX;
+    pub const CLOCK: usize = usize::MAX - 1;
+    pub const TRANSACTION_START: usize = usize::MAX - 2;
+    pub const STATEMENT_START: usize = usize::MAX - 3;
+
+    pub fn is_time(&self) -> bool {
+        (Self::STATEMENT_START..=Self::CLOCK).contains(&self.counter)
+    }
+
+    pub fn is_key(&self) -> bool {
+        self.counter < Self::STATEMENT_START
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Column {
     pub name: String,
@@ -166,6 +182,7 @@ pub enum Insight {
 pub enum Uncertainty {
     LockedRows,
     HiddenCommits,
+    HiddenTimeout,
 }
 
 impl Uncertainty {
@@ -173,6 +190,9 @@ impl Uncertainty {
         match self {
             Self::LockedRows => {
                 "which rows a subquery locks here depends on the plan that PostgreSQL picks (--engine postgres will tell)"
+            }
+            Self::HiddenTimeout => {
+                "a statement waits under a timeout of its own, which the lab cannot make fire"
             }
             Self::HiddenCommits => {
                 "a procedure commits on its own, and the lab cannot stop between its transactions"

@@ -95,6 +95,13 @@ fn postgres_keeps_its_data() {
         "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO plain",
         "NOTIFY jobs",
     ];
+    let built_ins = [
+        "DROP TEXT SEARCH CONFIGURATION IF EXISTS french",
+        "DROP COLLATION IF EXISTS \"POSIX\"",
+        "DROP FUNCTION f(), initcap(text)",
+        "CREATE OR REPLACE FUNCTION pg_catalog.text(bigint) RETURNS text LANGUAGE sql AS 'SELECT 1'",
+        "ALTER TEXT SEARCH CONFIGURATION english ADD MAPPING FOR tag WITH simple",
+    ];
     for (url, has_role) in urls.iter().zip([true, false]) {
         for flags in [&[][..], &["--scratch-schema"]] {
             let is_shared = !flags.is_empty();
@@ -107,6 +114,14 @@ fn postgres_keeps_its_data() {
                 .iter()
                 .filter(|_| is_shared)
                 .for_each(|sql| assert_refused(url, flags, sql));
+            built_ins
+                .iter()
+                .filter(|_| is_shared && !has_role)
+                .for_each(|sql| assert_refused(url, flags, sql));
+            if is_shared {
+                run(url, flags, "CREATE EXTENSION hstore WITH SCHEMA pg_catalog; a: SELECT 1;")
+                    .is_refused(&["an extension's schema"]);
+            }
             run(url, flags, &harmful("postgres-drop-database")).is_refused(&[
                 "<stdin>:1",
                 "throwaway",
@@ -125,6 +140,8 @@ fn postgres_keeps_its_data() {
                 CREATE TABLE t (id serial, note text DEFAULT 'drop database public.x', load int, EXCLUDE USING gist (id WITH =));
                 COMMENT ON COLUMN t.note IS 'copy'; GRANT SELECT ON t TO app; SELECT setval(pg_get_serial_sequence('t', 'id'), 5); ANALYZE t;
                 CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.load := 1; RETURN NEW; END $$;
+                CREATE FUNCTION h(load int, comment int) RETURNS int LANGUAGE sql AS 'SELECT CASE WHEN true THEN load + 1 ELSE comment END';
+                ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'; REVOKE ALL ON FUNCTION h FROM PUBLIC;
                 CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f();
                 a: CREATE TEMP TABLE mine (n int); INSERT INTO t DEFAULT VALUES; SELECT current_user ~ '^isolab', pg_advisory_xact_lock(1);";
             assert_eq!(
@@ -163,13 +180,23 @@ fn postgres_holds_dynamic_sql_to_a_role_of_its_own() {
             dynamic(sql).is_refused(&["--unconfined"]);
         }
     }
-    let lab = start_playing(
-        Command::new(PROGRAM).args(["run", "-e", &url]),
-        "CREATE ROLE app; a: SELECT pg_sleep(600);",
-    );
-    assert!(eventually(|| server.is_sleeping()));
-    drop(lab);
-    assert!(eventually(|| isolab(&["clean", "-e", &url]).stdout.contains("removed")));
+    let guarded = "CREATE ROLE app; CREATE TABLE t (n int); INSERT INTO t VALUES (1); GRANT ALL ON t TO app;
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY nobody ON t USING (false);
+        a: UPDATE t SET n = n + 1; SET ROLE app; UPDATE t SET n = 0;";
+    for (url, last) in [(&url, "2"), (&server.url("manager"), "1")] {
+        assert_eq!(run(url, &[], guarded).runs()[0]["final"]["t"], json!([[last]]));
+    }
+    let extended = "BEGIN; CREATE SCHEMA s; CREATE EXTENSION pgcrypto SCHEMA s; COMMIT; COMMENT ON EXTENSION pgcrypto IS 'x'; a: SELECT 1;";
+    assert_eq!(run(&url, &[], extended).status, 0);
+    for flags in [&[][..], &["--scratch-schema"]] {
+        let lab = start_playing(
+            Command::new(PROGRAM).args(["run", "-e", &url]).args(flags),
+            "CREATE ROLE app; CREATE TABLE t (n int); a: BEGIN; UPDATE t SET n = 1; SELECT pg_sleep(600);",
+        );
+        assert!(eventually(|| server.is_sleeping()));
+        drop(lab);
+        assert!(eventually(|| isolab(&["clean", "-e", &url]).stdout.contains(": removed")));
+    }
     assert_eq!(state(&server), before);
 }
 
@@ -199,6 +226,7 @@ fn a_pooler_must_keep_a_session_to_itself() {
         for flags in [&[][..], &["--scratch-schema"], &["--unconfined"]] {
             run(&url, flags, &skew).is_refused(&["pooler", "session mode"]);
         }
+        isolab(&["clean", "-e", &url]).is_refused(&["pooler"]);
         let settings = "SELECT count(*) FROM pg_settings WHERE source = 'session' AND name <> 'application_name'";
         assert_eq!(
             finish(Command::new("psql").args(["-XAt", &url, "-c", settings]), b"").stdout,
@@ -251,6 +279,8 @@ fn keeps_its_data(server: &mysql::Server) {
             "CREATE PROCEDURE p() DROP DATABASE shop",
             "CREATE EVENT e ON SCHEDULE EVERY 1 SECOND DO DELETE FROM t",
             "XA PREPARE 'x'",
+            "CREATE PROCEDURE p() COMMENT 'x' FLUSH TABLES",
+            "CREATE VIEW shop.v AS SELECT 1",
         ] {
             assert_refused(url, &[], sql);
         }
@@ -262,6 +292,10 @@ fn keeps_its_data(server: &mysql::Server) {
         .is_refused(&["--unconfined"]);
         let ordinary = "CREATE TABLE shop (id int PRIMARY KEY, role int, engine int, password text, global int) ENGINE = InnoDB;
             ALTER TABLE shop DROP role; INSERT INTO shop VALUES (1, 1, 'drop database shop', 1);
+            CREATE TABLE cache (master int, stop int, CHECK (stop > 0 OR stop IS NULL)); ALTER TABLE cache CHANGE master main int;
+            CREATE VIEW v AS SELECT engine, shop.id FROM shop; ALTER DATABASE CHARACTER SET utf8mb4;
+            CREATE PROCEDURE p() DELETE FROM cache WHERE stop IS NULL; CREATE PROCEDURE q() INSERT INTO shop SET password = 'x', id = 2;
+            UPDATE shop SET password = \"say \\\"grant\\\"\" WHERE shop.id = 1;
             a: UPDATE shop SET password = 'x', global = 2 WHERE shop.id = 1; SELECT current_user() LIKE 'isolab%', shop.id FROM shop USE INDEX (PRIMARY);";
         assert_eq!(
             run(url, &[], ordinary).runs()[0]["steps"][1]["rows"][0][0],
@@ -281,7 +315,10 @@ fn keeps_its_data(server: &mysql::Server) {
     );
     assert!(eventually(|| server.sql("SHOW PROCESSLIST").stdout.contains("sleep(600)")));
     drop(lab);
-    assert!(eventually(|| isolab(&["clean", "-e", &url("boss")]).stdout.contains("removed")));
+    // One who cannot drop the account removes only the database.
+    for user in ["wide", "boss"] {
+        assert!(eventually(|| isolab(&["clean", "-e", &url(user)]).stdout.contains("removed")));
+    }
     assert_eq!(state(), before);
     assert_eq!(run(&url("wide"), &["--unconfined"], &harmful("mysql-qualified")).status, 0);
     assert_eq!(server.sql("SELECT count(*) FROM shop.x").stdout, "0\n");

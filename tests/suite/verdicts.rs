@@ -37,6 +37,18 @@ pub fn register(suite: &mut Suite) {
             move || a_skipped_step_is_parsed(engine),
         );
     }
+    for engine in ["mvcc", "postgres", "mariadb"] {
+        suite.add(
+            format!("verdicts::keys_do_not_run_backwards_on_{engine}"),
+            &[engine],
+            move || keys_do_not_run_backwards(engine),
+        );
+    }
+    for engine in ["mysql", "mariadb"] {
+        suite.add(format!("verdicts::get_lock_can_time_out_on_{engine}"), &[engine], move || {
+            get_lock_can_time_out(engine)
+        });
+    }
     suite.add("verdicts::a_skipped_step_is_parsed_on_mvcc", &[], || {
         a_skipped_step_is_parsed("mvcc")
     });
@@ -46,6 +58,8 @@ pub fn register(suite: &mut Suite) {
         giving_up_is_no_broken_rule, released_waiters_go_on_in_any_order, safe_says_what_it_assumed,
         one_after_another_is_said_only_if_true, a_row_that_was_read_is_not_missed, a_name_is_not_a_function,
         a_label_is_questioned, a_state_narrows_a_unique_index, an_unordered_list_hides_no_anomaly,
+        a_retry_that_cannot_succeed_is_not_safe, a_column_that_is_only_fetched_is_no_lost_update, one_write_may_stand_in_for_another,
+        an_idle_write_excuses_only_a_conflict, a_lock_that_nobody_held_was_not_skipped, replace_overwrites_on_sqlite,
     );
     crate::tests!(suite, &["postgres"];
         a_statement_that_rereads_gets_its_edges, mvcc_locks_what_postgres_locks, a_timeout_of_any_length_is_explored,
@@ -536,4 +550,124 @@ fn a_routine_is_known_by_what_it_does() {
         "not-serializable",
     );
     assert_finds(&format!("{routines} a, b: CALL twice();"), flags, 3, "");
+    let impatient = "CREATE FUNCTION bump() RETURNS void LANGUAGE sql SET lock_timeout = '20s' AS 'UPDATE t SET n = n + 1';";
+    explore(&format!("{COUNTER}{impatient} a, b: SELECT bump();"), flags)
+        .says(&["undecided", "a timeout of its own"]);
+}
+
+fn a_retry_that_cannot_succeed_is_not_safe() {
+    let checked = "UPDATE t SET n = :n + 1, version = version + 1 WHERE id = 1 AND version = :version; IF :row_count = 0 THEN RETRY;";
+    let read = "SELECT n, version FROM t WHERE id = 1;";
+    assert_finds(&format!("a, b: BEGIN; {read} {checked} COMMIT;"), "-l rc", 0, "");
+    let stale = format!("{COUNTER}a, b: {read} BEGIN; {checked} COMMIT;");
+    explore(&stale, "-l rc").says(&["undecided", "can never succeed"]);
+    assert!(!with_input(&["advise", "-"], &stale).stdout.contains("Leave it"));
+    // Only the INSERT is sent again, and the second charge stands.
+    let charge = "RETRY ON 23505; a, b: SELECT count(*) AS seen FROM t WHERE id = 3;
+        IF :seen = 0 THEN UPDATE t SET n = n - 1 WHERE id = 1; IF :seen = 0 THEN INSERT INTO t VALUES (3, 0);";
+    assert_finds(charge, "-l rc", 3, "");
+}
+
+fn keys_do_not_run_backwards(engine: &str) {
+    let key = if engine == "mariadb" { "int AUTO_INCREMENT" } else { "serial" };
+    let verdict = |steps: &str| {
+        let tables = format!("CREATE TABLE orders (id {key} PRIMARY KEY, who text, at timestamp(6) DEFAULT current_timestamp(6)); CREATE TABLE items (id int, who text);
+            CREATE TABLE stock (n int); INSERT INTO stock VALUES (2);");
+        found(
+            &format!(
+                "{tables} a, b: INSERT INTO orders (who) VALUES (:session){steps} INSERT INTO items VALUES (:id, :session);"
+            ),
+            &format!("-e {engine} -l rc"),
+        )
+    };
+    let not_atomic = (1, "not-atomic".to_owned());
+    assert_eq!(verdict("; SELECT max(id) AS id FROM orders;"), not_atomic);
+    if engine == "mvcc" {
+        assert_eq!(
+            verdict(
+                "; SELECT 1 AS id, who FROM orders ORDER BY at DESC LIMIT 1; INSERT INTO items VALUES (0, :session || :who);"
+            ),
+            not_atomic
+        );
+        // Here b can come first and have the higher key, and nothing hangs on that.
+        assert_eq!(verdict(" RETURNING id; UPDATE stock SET n = n - 1 RETURNING n;").0, 0);
+    }
+}
+
+fn a_column_that_is_only_fetched_is_no_lost_update() {
+    let fetch = "SELECT * FROM t WHERE id = 1;";
+    assert_finds(&format!("a, b: {fetch} UPDATE t SET n = n + 1 WHERE id = :id;"), "-l rc", 0, "");
+    let apart = format!(
+        "a: {fetch} UPDATE t SET n = 7 WHERE id = :id; b: {fetch} UPDATE t SET version = 7 WHERE id = :id;"
+    );
+    assert_finds(&apart, "-l rc", 0, "");
+    assert_finds(&apart, "-l rc --unit session", 1, "not-atomic");
+    // The 3 may have been worked out from the 2 that was read.
+    for read in [fetch, "SELECT id, n AS old FROM t WHERE id = 1;"] {
+        explore(&format!("{COUNTER}a, b: {read} UPDATE t SET n = 3 WHERE id = :id;"), "-l rc")
+            .says(&["undecided", "--unit session"]);
+    }
+}
+
+fn one_write_may_stand_in_for_another() {
+    let (update, insert) = (
+        "UPDATE t SET n = n + 1 WHERE id = 3;",
+        "IF :row_count = 0 THEN INSERT INTO t VALUES (3, 1)",
+    );
+    assert_finds(
+        &format!("a, b: {update} {insert} ON CONFLICT (id) DO UPDATE SET n = t.n + 1;"),
+        "-l rc",
+        0,
+        "",
+    );
+    let handled = explore(
+        &format!("{COUNTER}a, b: {update} {insert}; IF :error = '23505' THEN {update}"),
+        "-l rc",
+    );
+    assert_eq!(handled.status, 0);
+    handled.says(&["A guard tests :error"]);
+    assert_finds(
+        &format!("a, b: {update} {insert} ON CONFLICT (id) DO UPDATE SET n = 1;"),
+        "-l rc",
+        1,
+        "not-atomic",
+    );
+    explore(&format!("{COUNTER}a, b: {update} {insert} ON CONFLICT DO NOTHING;"), "-l rc")
+        .says(&["can lose a race and change nothing, with no error"]);
+}
+
+fn an_idle_write_excuses_only_a_conflict() {
+    let report = "CREATE TABLE cache (k int); w: UPDATE t SET n = n + 1; r: DELETE FROM cache; SELECT n FROM t WHERE id = 1; SELECT n FROM t WHERE id = 2;";
+    assert_finds(report, "-l rc --unit session", 1, "not-atomic");
+}
+
+fn a_lock_that_nobody_held_was_not_skipped() {
+    let take = "SELECT id FROM t WHERE n = 2 AND id = 1 FOR UPDATE SKIP LOCKED; IF :id IS NOT NULL THEN UPDATE t SET n = 0 WHERE id = :id;";
+    assert_finds(&format!("a, b: {take}"), "-l rc", 1, "not-atomic");
+}
+
+fn replace_overwrites_on_sqlite() {
+    let replace = |value: &str| {
+        format!(
+            "a, b: SELECT n FROM t WHERE id = 1; INSERT OR REPLACE INTO t (id, n) VALUES (1, {value});"
+        )
+    };
+    assert_finds(&replace(":n + 1"), "-e sqlite -l serializable", 1, "not-atomic");
+    assert_finds(&replace("3"), "-e sqlite -l serializable", 3, "");
+}
+
+fn get_lock_can_time_out(engine: &str) {
+    let script = |patience: i32, guard: &str| {
+        format!(
+            "a, b: SELECT GET_LOCK('k', {patience}) AS got; {guard} SELECT n FROM t WHERE id = 1; {guard} UPDATE t SET n = :n + 1 WHERE id = 1; {guard} SELECT RELEASE_LOCK('k');"
+        )
+    };
+    let flags = format!("-e {engine} -l rc");
+    assert_finds(
+        &format!("invariant: SELECT n = 4 FROM t WHERE id = 1; {}", script(60, "")),
+        &flags,
+        1,
+        "invariant",
+    );
+    assert_finds(&script(60, "IF :got = 1 THEN"), &flags, 0, "");
 }

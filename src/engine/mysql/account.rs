@@ -3,9 +3,9 @@
 use sqlx::mysql::MySqlConnectOptions;
 
 use super::connection::Connection;
-use crate::engine::Dialect;
 use crate::engine::server::scratch::ScratchName;
 use crate::engine::server::{Connection as _, confinement};
+use crate::engine::{Dialect, TextRow};
 use crate::error::Result;
 
 pub struct Account {
@@ -63,6 +63,10 @@ impl Account {
         self.is_sealed =
             own.rows("SHOW DATABASES").await?.into_iter().flatten().flatten().all(is_harmless)
                 && own.rows("SHOW GRANTS").await?.len() == 2;
+        admin
+            .attempt(&format!("GRANT SELECT ON performance_schema.* TO {}", self.name))
+            .await?
+            .ok();
         // This fails unless the admin can both see the connection and end it.
         let seen = admin
             .value(&format!(
@@ -77,6 +81,14 @@ impl Account {
 
     pub async fn remove(&self, admin: &mut Connection) -> Result<()> {
         admin.rows(&format!("DROP USER IF EXISTS {}", self.name)).await.map(drop)
+    }
+
+    /// For each account, its scratch database's name and whether a lab holds that. One outlasts its
+    /// database if that was removed by a user who could not see it.
+    pub async fn leftovers(admin: &mut Connection) -> Result<Vec<TextRow>> {
+        let sql = "SELECT name, NOT is_free_lock(name) FROM (SELECT concat('isolab_scratch_', substring(user, 8)) AS name \
+            FROM mysql.user WHERE user LIKE 'isolab\\_%') AS accounts";
+        Ok(admin.attempt(sql).await?.map_or(Vec::new(), |answer| answer.rows))
     }
 
     /// For a scratch database whose lab has died. An admin who cannot list accounts made none.

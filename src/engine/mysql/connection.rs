@@ -15,14 +15,14 @@ use sqlx::{
 
 use super::transaction::Tracker;
 use crate::engine::literal::{BYTES, show_mysql_bytes};
-use crate::engine::server::{self, ConnectionId, Timeout, explain};
+use crate::engine::server::{self, ConnectionId, StandIn, Timeout, explain};
 use crate::engine::{
     Answer, Cell, Column, Draw, Failure, Fallout, Insight, Reply, Request, Resource, RowChange,
     Status, TextRow, Uncertainty,
 };
 use crate::error::{Error, Result};
 use crate::sql::command::Command;
-use crate::sql::{Cause, SqlError, SqlResult, SqlState, token};
+use crate::sql::{Cause, SqlError, SqlResult, SqlState, facts, token};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -158,7 +158,9 @@ impl Connection {
         match self.value(&format!("SELECT @@session.{name} NOT IN (0, @@global.{name})")).await?
             == "1"
         {
-            true => self.timeouts.insert(name, Timeout { covers, stand_in }),
+            true => self
+                .timeouts
+                .insert(name, Timeout { covers, stand_in: stand_in.map(StandIn::Error) }),
             false => self.timeouts.remove(name),
         };
         Ok(())
@@ -211,8 +213,18 @@ impl server::Connection for Connection {
         self.id
     }
 
-    fn timeouts(&self) -> Vec<Timeout> {
-        self.timeouts.values().cloned().collect()
+    fn timeouts(&self, request: &Request) -> Vec<Timeout> {
+        let tokens =
+            request.facts.only_locks().then(|| token::lex(&request.sql).unwrap_or_default().tokens);
+        let of_lock = tokens.as_deref().and_then(facts::lock_patience).map(|patience| {
+            let sql =
+                format!("{}0{}", &request.sql[..patience.start], &request.sql[patience.end..]);
+            Timeout {
+                covers: |on| *on == Resource::Advisory,
+                stand_in: Some(StandIn::Statement(Request { sql: sql.into(), ..request.clone() })),
+            }
+        });
+        of_lock.into_iter().chain(self.timeouts.values().cloned()).collect()
     }
 
     async fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {

@@ -160,7 +160,9 @@ impl Server for Mysql {
     async fn clean(url: &str, may_remove: bool) -> Result<Vec<Leftover>> {
         let (mut admin, mut found) = (Connection::open(&parse_url(url)?).await?, Vec::new());
         admin.rows("SET SESSION lock_wait_timeout = 5").await?;
-        for row in admin.rows(include_str!("../../../sql/mysql/leftovers.sql")).await? {
+        let mut rows = admin.rows(include_str!("../../../sql/mysql/leftovers.sql")).await?;
+        rows.extend(Account::leftovers(&mut admin).await?);
+        for row in rows.into_iter().unique_by(|row| row[0].clone()) {
             let [Some(name), Some(is_in_use)] = &row[..] else { continue };
             let Some(name) = ScratchName::recognise(name) else { continue };
             let sql = format!("DROP DATABASE IF EXISTS {name}");
@@ -188,7 +190,12 @@ impl Server for Mysql {
             let neighbours: Vec<String> = databases.into_iter().flatten().flatten().collect();
             let is_sealed =
                 self.uses_account && self.account.as_ref().is_some_and(|account| account.is_sealed);
-            let bounds = vet::Bounds { neighbours: &neighbours, is_sealed };
+            let mode = self.monitor.value("SELECT @@sql_mode").await?;
+            let may_ignore_escapes = all()
+                .map(|request| &*request.sql)
+                .chain([&*mode])
+                .any(|text| text.to_lowercase().contains("no_backslash_escapes"));
+            let bounds = vet::Bounds { neighbours: &neighbours, is_sealed, may_ignore_escapes };
             if let Some(refusal) =
                 confinement::vet(setup, |request, _| bounds.trespass(&request.sql))
             {

@@ -18,6 +18,10 @@ const SERVER_VERBS: &str =
     "flush reset install uninstall shutdown restart binlog clone import backup cache stop";
 const SERVER_OBJECTS: &str =
     "database schema user role server tablespace event logfile resource instance undo library";
+/// A name or a value comes after the first of these, and before the second.
+const BEFORE_OPERAND: &str = "select from where and or not on by set into update join table when case if elseif while \
+    return like in is between distinct having using exists";
+const AFTER_OPERAND: &str = "is in like and or end from where as set values between not for then";
 const PHRASES: [&str; 17] = [
     "rename user",
     "change master",
@@ -45,13 +49,14 @@ pub struct Bounds<'a> {
     pub neighbours: &'a [String],
     /// Whether the scenario runs as an account that can reach nothing but the scratch database.
     pub is_sealed: bool,
+    /// Whether the server or the scenario has a mode in which a backslash escapes no quote.
+    pub may_ignore_escapes: bool,
 }
 
-/// Each statement in the text. Whether a backslash escapes a quote depends on `sql_mode`, which a
-/// scenario can change, so it is read both ways. The servers run what is in `/*! */` and `/*M! */`.
-fn readings(sql: &str) -> Vec<Vec<Token>> {
+/// The text's tokens, read in each way that the server may. It runs what is in `/*! */` and `/*M! */`.
+fn readings(sql: &str, may_ignore_escapes: bool) -> Vec<Vec<Token>> {
     let sql = sql.replace("/*M!", "/*!");
-    let plain = sql.contains('\\').then(|| sql.replace('\\', " "));
+    let plain = (may_ignore_escapes && sql.contains('\\')).then(|| sql.replace('\\', " "));
     let texts = [sql].into_iter().chain(plain);
     texts
         .filter_map(|text| token::lex_in(&MySqlDialect {}, &text).ok())
@@ -62,7 +67,7 @@ fn readings(sql: &str) -> Vec<Vec<Token>> {
 /// Whether it would leave the scratch database, after which the lab could not see what it does.
 pub fn changes_database(sql: &str) -> bool {
     let is_use = |pair: &[Token]| pair[0].is("use") && !is_any(&pair[1], "index key");
-    readings(sql).iter().any(|tokens| tokens.windows(2).any(is_use))
+    readings(sql, false).iter().any(|tokens| tokens.windows(2).any(is_use))
 }
 
 /// With a binary log, only an administrator may define these.
@@ -70,13 +75,13 @@ pub fn defines_function_or_trigger(sql: &str) -> bool {
     let defines = |tokens: &[Token]| {
         tokens[0].is("create") && tokens.iter().any(|word| is_any(word, "function trigger"))
     };
-    readings(sql).iter().any(|tokens| token::statements(tokens).into_iter().any(defines))
+    readings(sql, false).iter().any(|tokens| token::statements(tokens).into_iter().any(defines))
 }
 
 impl Bounds<'_> {
     /// What is wrong with a statement, as the end of "a scenario may not ...".
     pub fn trespass(&self, sql: &str) -> Option<String> {
-        let readings = readings(sql);
+        let readings = readings(sql, self.may_ignore_escapes);
         if readings.is_empty() {
             return Some("hold SQL that the lab cannot split into words".into());
         }
@@ -102,12 +107,16 @@ impl Bounds<'_> {
         let next_is = |words: &str| rest.first().is_some_and(|next| is_any(next, words));
         let is_followed_by_name = rest.first().is_some_and(|next| next.name().is_some());
         let follows_header = |before: &Token| {
-            before.kind == Kind::RParen || before.word().is_some() || before.kind == Kind::Colon
+            matches!(before.kind, Kind::RParen | Kind::Colon)
+                || before.text().is_some()
+                || (before.name().is_some() && !is_any(before, BEFORE_OPERAND))
         };
         // MariaDB has `SET STATEMENT ... FOR statement`.
         let may_be_verb = before
             .is_none_or(|before| before.is("for") || (has_body && follows_header(before)))
-            && rest.first().is_none_or(|next| next.word().is_some() || next.text().is_some());
+            && rest.first().is_none_or(|next| next.word().is_some() || next.text().is_some())
+            && !next_is(AFTER_OPERAND);
+        let alters_table = at > 0 && token::starts_with(statement, &["alter", "table"]);
         let is_assigned = before
             .is_some_and(|before| before.is("set") || before.kind == Kind::Comma)
             && (has_body || statement[0].is("set"));
@@ -124,14 +133,16 @@ impl Bounds<'_> {
         } else if let Some(phrase) = PHRASES
             .iter()
             .find(|phrase| token::starts_with(&statement[at..], &Vec::from_iter(phrase.split(' '))))
+            .filter(|_| !(alters_table && word.is("change")))
         {
             Some(format!("use {}", phrase.to_uppercase()))
         } else if is_any(word, "create alter drop")
             && object.is_some_and(|object| is_any(object, SERVER_OBJECTS))
         {
             // `ALTER TABLE t DROP role` is about a column.
-            let is_column = at > 0 && token::starts_with(statement, &["alter", "table"]);
-            (!is_column).then(|| {
+            let is_own_database = token::starts_with(&statement[at..], &["alter", "database"])
+                && rest.get(1).is_some_and(|option| is_any(option, "default character collate"));
+            (!alters_table && !is_own_database).then(|| {
                 format!(
                     "use {} on a {}",
                     word.word().unwrap_or_default().to_uppercase(),
@@ -144,13 +155,17 @@ impl Bounds<'_> {
             || (word.is("password")
                 && at > 0
                 && statement[at - 1].is("set")
-                && (at == 1 || (has_body && !statement.iter().any(|word| word.is("update")))))
+                && (at == 1
+                    || (has_body
+                        && !statement[..at].iter().any(|word| is_any(word, "update insert")))))
         {
             Some("change the server's settings or a password".into())
         } else if word.is("xa") && next_is("commit") && !token::contains(rest, &["one", "phase"]) {
             Some("commit a prepared XA transaction".into())
         } else if word.is("engine")
-            && is_any(&statement[0], "create alter")
+            && statement[..at].iter().any(|word| word.is("table"))
+            && statement[..at].iter().map(Token::nesting).sum::<i32>() == 0
+            && !statement[..at].iter().any(|word| word.is("select"))
             && before.is_some_and(|before| {
                 !matches!(before.kind, Kind::LParen | Kind::Comma)
                     && !is_any(before, "add column modify change drop")
@@ -184,7 +199,7 @@ impl Bounds<'_> {
         let name = tokens
             .windows(2)
             .find_map(qualifier)
-            .filter(|_| !qualifies_only_columns(sql, tokens))?;
+            .filter(|_| !qualifies_only_columns(sql, tokens, self.may_ignore_escapes))?;
         Some(format!("name the database {name}"))
     }
 }
@@ -194,7 +209,7 @@ fn next_is_schedule(rest: &[Token]) -> bool {
 }
 
 /// A table or its alias may have the same name as a database, as in `SELECT shop.id FROM shop`.
-fn qualifies_only_columns(sql: &str, tokens: &[Token]) -> bool {
+fn qualifies_only_columns(sql: &str, tokens: &[Token], may_ignore_escapes: bool) -> bool {
     let is_qualified = |name: &ast::ObjectName| {
         if name.0.len() > 1 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
@@ -203,12 +218,16 @@ fn qualifies_only_columns(sql: &str, tokens: &[Token]) -> bool {
         _ => ControlFlow::Continue(()),
     };
     // MariaDB's sequences are named where a column could be.
-    let is_plain = !sql.contains(['\\', '"'])
+    let is_plain = !tokens.windows(2).any(|pair| {
+        matches!(pair[0].kind, Kind::DoubleQuotedString(_)) && pair[1].kind == Kind::Period
+    }) && !(may_ignore_escapes && sql.contains('\\'))
         && !sql.contains("/*")
         && !tokens.iter().any(|word| is_any(word, "nextval setval next"));
     let names_table = |words: &[Token]| {
-        is_any(&words[0], "into insert replace update delete from join using ignore table")
-            && words[2].kind == Kind::Period
+        is_any(
+            &words[0],
+            "into insert replace update delete from join using ignore table view exists",
+        ) && words[2].kind == Kind::Period
     };
     is_plain
         && !tokens.windows(3).any(|words| names_table(words) && !words[0].is("update"))
@@ -219,6 +238,7 @@ fn qualifies_only_columns(sql: &str, tokens: &[Token]) -> bool {
                     | ast::Statement::Insert(_)
                     | ast::Statement::Update(_)
                     | ast::Statement::Delete(_)
+                    | ast::Statement::CreateView(_)
             ) && ast::visit_relations(&statement, is_qualified).is_continue()
                 && ast::visit_expressions(&statement, has_qualified_call).is_continue()
         })

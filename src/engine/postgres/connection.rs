@@ -12,7 +12,7 @@ use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage};
 
 use super::address::{Address, CONNECT_PATIENCE};
 use crate::engine::server::scratch::ScratchName;
-use crate::engine::server::{self, ConnectionId, Notices, Timeout, explain};
+use crate::engine::server::{self, ConnectionId, Notices, StandIn, Timeout, explain};
 use crate::engine::{
     Answer, Column, Failure, Fallout, Insight, Reply, Request, Resource, RowChange, Status,
     TextRow, Uncertainty, Wait,
@@ -103,8 +103,11 @@ impl Connection {
                 }
             }
         });
-        connection.pid =
-            connection.value("SELECT pg_backend_pid()").await?.parse().map_err(Error::new)?;
+        let pid = tokio::time::timeout(patience, connection.value("SELECT pg_backend_pid()")).await.map_err(|_| {
+            unreachable(format!("no answer to a first query in {} s", patience.as_secs()))
+                .help("if this is a pool, it needs room for every session and for five connections of the lab's")
+        });
+        connection.pid = pid??.parse().map_err(Error::new)?;
         Ok(connection)
     }
 
@@ -278,13 +281,16 @@ impl server::Connection for Connection {
         self.notices.clone()
     }
 
-    fn timeouts(&self) -> Vec<Timeout> {
+    fn timeouts(&self, _: &Request) -> Vec<Timeout> {
         let [lock, statement] = self.timeouts.unwrap_or_default();
         let on_locks = Timeout {
             covers: |on| *on != Resource::SafeSnapshot,
-            stand_in: SqlError::timeout(lock, statement),
+            stand_in: SqlError::timeout(lock, statement).map(StandIn::Error),
         };
-        let on_all = Timeout { covers: |_| true, stand_in: SqlError::timeout(None, statement) };
+        let on_all = Timeout {
+            covers: |_| true,
+            stand_in: SqlError::timeout(None, statement).map(StandIn::Error),
+        };
         [on_locks, on_all].into_iter().filter(|timeout| timeout.stand_in.is_some()).collect()
     }
 

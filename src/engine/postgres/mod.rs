@@ -167,7 +167,10 @@ impl Server for Postgres {
     }
 
     async fn clean(url: &str, may_remove: bool) -> Result<Vec<Leftover>> {
-        Scratch::clean(&Connection::open(&Address::from_url(url)?).await?, may_remove).await
+        let address = Address::from_url(url)?;
+        let admin = Connection::open(&address).await?;
+        pooler::refuse_sharing(&address, &admin).await?;
+        Scratch::clean(&admin, may_remove).await
     }
 
     async fn vet(&mut self, setup: &Setup) -> Result<Option<SetupFailure>> {
@@ -178,7 +181,12 @@ impl Server for Postgres {
         let neighbours: Vec<String> =
             self.monitor.rows(schemas).await?.into_iter().flatten().flatten().collect();
         let neighbours = matches!(self.scratch, Scratch::Schema(_)).then_some(&neighbours[..]);
-        let bounds = Bounds { neighbours, has_role: self.has_role() };
+        let built_ins = match neighbours.is_some() && !self.has_role() {
+            true => self.monitor.rows(include_str!("../../../sql/postgres/built_ins.sql")).await?,
+            false => Vec::new(),
+        };
+        let built_ins = built_ins.into_iter().flatten().flatten().collect();
+        let bounds = Bounds { neighbours, built_ins: &built_ins, has_role: self.has_role() };
         Ok(confinement::vet(setup, |request, in_setup| bounds.trespass(&request.sql, in_setup)))
     }
 
@@ -193,10 +201,17 @@ impl Server for Postgres {
             return Ok(None);
         };
         let sql = match vet::errand(&token::lex(&request.sql).unwrap_or_default().tokens) {
-            Some(Errand::CreateRole(role)) => {
-                role::for_the_setup(&role, name, self.keeper.as_ref().and(Some(name)))
+            Some(Errand::CreateRole(role)) => role::for_the_setup(
+                &role,
+                name,
+                self.scratch.schema(),
+                self.keeper.as_ref().and(Some(name)),
+            ),
+            Some(Errand::CreateExtension(name))
+                if self.has_role() && !self.role_may_install(&name).await? =>
+            {
+                request.sql.to_string()
             }
-            Some(Errand::CreateExtension) if self.has_role() => request.sql.to_string(),
             _ => return Ok(None),
         };
         let done = self.keeper.as_ref().unwrap_or(&self.monitor).attempt(&sql).await?;
@@ -343,13 +358,20 @@ impl Server for Postgres {
     async fn dump(&mut self) -> Result<Vec<Vec<TextRow>>> {
         let mut tables = Vec::new();
         for table in &self.survey.tables {
+            let (name, is_guarded) = (&table.sql_name, self.survey.hides_rows(table));
+            // A policy can bind even the table's owner, who alone can lift it.
+            let lifting = if is_guarded {
+                format!("BEGIN; ALTER TABLE {name} NO FORCE ROW LEVEL SECURITY; ")
+            } else {
+                String::new()
+            };
+            let answer =
+                self.monitor.attempt(&format!("{lifting}SELECT * FROM ONLY {name}")).await?;
+            if is_guarded {
+                self.monitor.rows("ROLLBACK").await?;
+            }
             // A step may have dropped it.
-            tables.push(
-                self.monitor
-                    .attempt(&format!("SELECT * FROM ONLY {}", table.sql_name))
-                    .await?
-                    .map_or(Vec::new(), |answer| answer.rows),
-            );
+            tables.push(answer.map_or(Vec::new(), |answer| answer.rows));
         }
         Ok(tables)
     }
@@ -400,6 +422,15 @@ impl Server for Postgres {
 }
 
 impl Postgres {
+    /// It then owns the extension, as the setup may expect.
+    async fn role_may_install(&self, extension: &str) -> Result<bool> {
+        let sql = format!(
+            "SELECT has_database_privilege(current_database(), 'CREATE') AND coalesce(bool_and(trusted), false) FROM pg_available_extension_versions WHERE name = {}",
+            Dialect::Postgres.quote(extension)
+        );
+        Ok(matches!(self.scratch, Scratch::Database(_)) && self.monitor.value(&sql).await? == "t")
+    }
+
     /// isolationtester keeps its connections, and what they have set, from one permutation to the next.
     fn sessions_last(&self) -> bool {
         matches!(self.runner, Runner::Tester { transcript: true, .. })

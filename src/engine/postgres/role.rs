@@ -39,6 +39,15 @@ pub async fn create(
         let quick = super::QUICK_DEADLOCK_CHECK.as_millis();
         admin.attempt(&format!("ALTER ROLE {name} SET deadlock_timeout = {quick}")).await?.ok();
     }
+    // These reach no further than the scenario's own tables, and the URL's role would have had them.
+    let bypasses = "SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user";
+    if admin.value(bypasses).await? == "t" {
+        admin.attempt(&format!("ALTER ROLE {name} BYPASSRLS")).await?.ok();
+    }
+    admin
+        .attempt(&format!("GRANT SET ON PARAMETER session_replication_role TO {name}"))
+        .await?
+        .ok();
     let mut as_role = address.clone();
     as_role.config.user(name.as_str()).password(password);
     // The server's rules for logging in, or a pooler's, may know only certain names.
@@ -46,9 +55,15 @@ pub async fn create(
 }
 
 /// `member` is the temporary role, which may then SET ROLE to the new one.
-pub fn for_the_setup(role: &str, scratch: &ScratchName, member: Option<&ScratchName>) -> String {
+pub fn for_the_setup(
+    role: &str,
+    scratch: &ScratchName,
+    schema: &str,
+    member: Option<&ScratchName>,
+) -> String {
     let role = quote_name(role);
     creation(&role, "NOLOGIN", scratch)
+        + &format!("; GRANT USAGE ON SCHEMA {schema} TO {role}")
         + &member.map_or(String::new(), |member| format!("; GRANT {role} TO {member}"))
 }
 

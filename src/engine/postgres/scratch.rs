@@ -59,6 +59,12 @@ impl Scratch {
             Self::Database(name) => (name, format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")),
             Self::Schema(name) => (name, format!("DROP SCHEMA IF EXISTS {name} CASCADE")),
         };
+        if let Self::Schema(_) = self {
+            admin
+                .attempt(&self.fill(include_str!("../../../sql/postgres/end_sessions.sql")))
+                .await?
+                .ok();
+        }
         for sql in [sql, role::removal(&role::is_of(name))] {
             if let Err(refusal) = admin.attempt(&sql).await? {
                 return Ok(Some(refusal.message().to_owned()));
@@ -121,8 +127,13 @@ impl Scratch {
         };
         let owner = owner.map_or("current_user", ScratchName::as_str);
         let wipe = self.fill(include_str!("../../../sql/postgres/wipe.sql"));
+        let as_usual = if matches!(self, Self::Schema(_)) {
+            ""
+        } else {
+            "; GRANT USAGE ON SCHEMA public TO PUBLIC"
+        };
         format!(
-            "{wipe}{}CREATE SCHEMA {} AUTHORIZATION {owner}",
+            "{wipe}{}CREATE SCHEMA {} AUTHORIZATION {owner}{as_usual}",
             role::removal(&roles),
             self.schema()
         )

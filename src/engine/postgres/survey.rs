@@ -16,6 +16,8 @@ pub struct Survey {
     sequences: Vec<(String, String)>,
     /// Statements that switch each off, and on again.
     safeguards: Vec<(String, String)>,
+    /// The tables on which row-level security holds for the lab's role too.
+    under_policy: Vec<String>,
 }
 
 fn pair(row: TextRow) -> (String, String) {
@@ -63,7 +65,13 @@ impl Survey {
                 .into_iter()
                 .map(pair)
                 .collect(),
+            under_policy: ask("SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE {ours} AND c.relrowsecurity AND row_security_active(c.oid)")
+                .await?.into_iter().flatten().flatten().collect(),
         })
+    }
+
+    pub fn hides_rows(&self, table: &StagedTable) -> bool {
+        self.under_policy.contains(&table.sql_name)
     }
 
     /// Triggers fire in the order of their names, and this one should see a row before any other

@@ -2,11 +2,14 @@
 //!
 //! This reads tokens, because the parser knows too few of these statements, and no PL/pgSQL.
 
+use std::collections::HashSet;
+
 use crate::engine::server::confinement::{DYNAMIC_SQL, is_any, opening};
 use crate::sql::token::{self, Kind, Token};
 
-/// These act on the server as a whole, or on its files.
-const SERVER_VERBS: &str = "copy load checkpoint import security reassign";
+/// These act on the server as a whole. Their first words alone could be names.
+const SERVER_COMMANDS: [[&str; 2]; 3] =
+    [["import", "foreign"], ["security", "label"], ["reassign", "owned"]];
 /// Words between CREATE, ALTER or DROP and the kind of object.
 const QUALIFIERS: &str =
     "or replace global local temp temporary unlogged unique materialized recursive constraint";
@@ -17,10 +20,10 @@ const MAY_BE_BUILT_IN: &str = "function procedure routine aggregate operator typ
 const OF_A_DATABASE: &str = "schema extension cast default";
 /// These keep all that they make in the schema that they are created in, and reach nothing else.
 const CONTAINED_EXTENSIONS: &str = "btree_gin btree_gist citext cube dict_int earthdistance fuzzystrmatch hstore \
-    intarray isn ltree pg_trgm pgcrypto postgis seg tsm_system_rows tsm_system_time unaccent uuid-ossp vector";
+    intarray isn ltree pg_stat_statements pg_trgm pgcrypto postgis seg tsm_system_rows tsm_system_time unaccent uuid-ossp vector";
 /// The starts of the names of the `pg_` functions that change nothing lasting.
 const HARMLESS_FUNCTIONS: &str = "pg_advisory_ pg_try_advisory_ pg_sleep pg_backend_pid pg_blocking_pids pg_get_ \
-    pg_typeof pg_current_ pg_column_size pg_relation_size pg_size_pretty pg_snapshot_ pg_export_snapshot \
+    pg_typeof pg_current_ pg_column_size pg_relation_size pg_total_relation_size pg_table_size pg_indexes_size pg_size_pretty pg_snapshot_ pg_export_snapshot \
     pg_xact_status pg_trigger_depth pg_is_in_recovery pg_has_role pg_table_is_visible pg_input_is_valid";
 /// The starts of the names of functions that run a string as SQL.
 const RUN_STRINGS: &str = "dblink query_to_xml cursor_to_xml ts_stat ts_rewrite crosstab connectby";
@@ -30,6 +33,8 @@ const ROLE_OPTIONS: &str = "with login nologin inherit noinherit nosuperuser noc
 pub struct Bounds<'a> {
     /// The other schemas, where the scratch space is only a schema.
     pub neighbours: Option<&'a [String]>,
+    /// The names of the functions, types and the like in `pg_catalog`, where nothing else guards them.
+    pub built_ins: &'a HashSet<String>,
     /// Whether the scenario runs as a role of its own.
     pub has_role: bool,
 }
@@ -38,7 +43,7 @@ pub struct Bounds<'a> {
 pub enum Errand {
     /// The role gets no login and no privilege, and goes with the scratch space.
     CreateRole(String),
-    CreateExtension,
+    CreateExtension(String),
 }
 
 pub fn errand(tokens: &[Token]) -> Option<Errand> {
@@ -54,7 +59,7 @@ pub fn errand(tokens: &[Token]) -> Option<Errand> {
             CONTAINED_EXTENSIONS
                 .split_whitespace()
                 .any(|known| known == name)
-                .then_some(Errand::CreateExtension)
+                .then_some(Errand::CreateExtension(name))
         }
         _ => None,
     }
@@ -79,7 +84,9 @@ impl Bounds<'_> {
         token::statements(&lexed.tokens).into_iter().find_map(|tokens| {
             match errand(tokens).filter(|_| in_setup) {
                 Some(Errand::CreateRole(_)) => None,
-                Some(Errand::CreateExtension) => self.by_neighbours(tokens),
+                Some(Errand::CreateExtension(_)) => (self.neighbours.is_some()
+                    && token::contains(tokens, &["schema"]))
+                .then(|| "choose an extension's schema".into()),
                 None => self.in_statement(tokens),
             }
         })
@@ -126,7 +133,18 @@ impl Bounds<'_> {
         };
         let object = match verb.word()?.to_ascii_lowercase().as_str() {
             _ if is_assignment => return None,
-            _ if is_any(verb, SERVER_VERBS) => return Some(opening(tokens, 1)),
+            _ if SERVER_COMMANDS.iter().any(|words| token::starts_with(tokens, words)) => {
+                return Some(opening(tokens, 2));
+            }
+            "checkpoint" => return rest.is_empty().then(|| opening(tokens, 1)),
+            "load" => return rest.first()?.text().map(|_| opening(tokens, 1)),
+            "copy" => {
+                let is_operand = rest
+                    .first()
+                    .is_some_and(|next| next.name().is_none() && next.kind != Kind::LParen);
+                return (!is_operand && !next_is("end when else")).then(|| opening(tokens, 1));
+            }
+            "comment" if !next_is("on") => return None,
             "prepare" | "commit" | "rollback" => {
                 return next_is("transaction prepared")
                     .then(|| opening(tokens, 2))
@@ -159,13 +177,14 @@ impl Bounds<'_> {
                 && !tokens
                     .get(object + 1)
                     .is_some_and(|next| next.name().is_some() && !is_any(next, "to from")));
-        let may_touch_built_in = is_shared
-            && !self.has_role
-            && !is_any(verb, "create drop")
-            && !token::contains(tokens, &["add"]);
+        let may_touch_built_in =
+            is_shared && !self.has_role && self.names_built_in(verb, &tokens[object..]);
         let is_unknown_extension = verb.is("create") && kind.is("extension") && !self.is_sealed();
+        if may_touch_built_in && (is_any(kind, MAY_BE_BUILT_IN) || verb.is("create")) {
+            return Some(opening(tokens, 1) + " on what may be one of PostgreSQL's own objects");
+        }
         let is_inside = is_table
-            || (is_any(kind, MAY_BE_BUILT_IN) && !may_touch_built_in)
+            || is_any(kind, MAY_BE_BUILT_IN)
             || (is_any(kind, OF_A_DATABASE) && !is_shared && !is_unknown_extension);
         (!is_inside).then(|| {
             format!(
@@ -174,6 +193,23 @@ impl Bounds<'_> {
                 describe(kind, is_unknown_extension)
             )
         })
+    }
+
+    /// `pg_catalog` comes first in every search path, though nothing is created there unasked.
+    fn names_built_in(&self, verb: &Token, object: &[Token]) -> bool {
+        let ends_names = |token: &Token| {
+            is_any(token, "to from rename add set owner is alter drop as returns on")
+        };
+        let mut depth = 0;
+        let names = object[1..].iter().filter(|token| {
+            depth += token.nesting();
+            depth == 0
+        });
+        // An operator's name is no word, and making one can alter its commutator.
+        object[0].is("operator")
+            || names.take_while(|token| !ends_names(token)).filter_map(Token::name).any(|name| {
+                name == "pg_catalog" || (!verb.is("create") && self.built_ins.contains(&name))
+            })
     }
 
     fn by_neighbours(&self, tokens: &[Token]) -> Option<String> {

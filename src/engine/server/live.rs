@@ -9,7 +9,7 @@ use tokio::task::{JoinHandle, LocalSet};
 use tokio::time::{sleep, timeout};
 
 use super::order::{Done, in_causal_order};
-use super::{Connection, ConnectionId, Notices, Server, Timeout, confinement};
+use super::{Connection, ConnectionId, Notices, Server, StandIn, Timeout, confinement};
 use crate::cancel::Cancel;
 use crate::engine::{
     Answer, Clients, Draw, Engine, EngineChoice, Event, Failure, Identity, Insight, Loaded,
@@ -193,7 +193,7 @@ impl<S: Server> Driver<S> {
         self.ending = (!slot.may_have_drawn).then_some(session);
         let mut connection =
             slot.idle.take().ok_or_else(|| Error::new("the session is still busy"))?;
-        slot.timeouts = connection.timeouts();
+        slot.timeouts = connection.timeouts(request);
         let (request, sender) = (request.clone(), self.sender.clone());
         slot.task = Some(tokio::task::spawn_local(async move {
             let reply = connection.execute(&request).await;
@@ -430,8 +430,15 @@ impl<S: Server> Driver<S> {
             .iter()
             .find(|timeout| slot.wait.as_ref().is_some_and(|(wait, _)| (timeout.covers)(&wait.on)));
         let Some(Timeout { stand_in, .. }) = covering.cloned() else { return self.settle().await };
-        slot.stand_in = stand_in.filter(|_| self.times_waits);
-        if slot.stand_in.is_some() {
+        let resent = match stand_in {
+            Some(StandIn::Statement(request)) => Some(request),
+            Some(StandIn::Error(error)) if self.times_waits => {
+                slot.stand_in = Some(error);
+                None
+            }
+            _ => None,
+        };
+        if slot.stand_in.is_some() || resent.is_some() {
             self.server.cancel(slot.id).await?;
         }
         self.ending = Some(session);
@@ -443,6 +450,10 @@ impl<S: Server> Driver<S> {
                 ))
                 .help("the lab has to sit this one out, so give the script a shorter one"));
             }
+        }
+        if let Some(request) = resent {
+            self.done.retain(|done| done.session != session);
+            self.start(session, &request).await?;
         }
         self.settle().await
     }

@@ -104,8 +104,8 @@ pub trait Connection {
     /// See [`Engine::describe`](super::Engine::describe).
     async fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>>;
 
-    /// Those that the script has set, and that hold for the next statement.
-    fn timeouts(&self) -> Vec<Timeout>;
+    /// Those that the script has set, and that hold for this statement.
+    fn timeouts(&self, request: &Request) -> Vec<Timeout>;
 
     /// Where the server's messages to this connection collect, even while a statement runs.
     fn notices(&self) -> Notices {
@@ -116,8 +116,17 @@ pub trait Connection {
 #[derive(Clone)]
 pub struct Timeout {
     pub covers: fn(&Resource) -> bool,
-    /// Its error, if cancelling the statement has the same effect as waiting for it to fire.
-    pub stand_in: Option<SqlError>,
+    /// Without one, the lab has to wait for it to fire.
+    pub stand_in: Option<StandIn>,
+}
+
+/// What makes cancelling a statement the same as waiting for its timeout.
+#[derive(Clone)]
+pub enum StandIn {
+    /// Reporting this in place of the cancellation.
+    Error(SqlError),
+    /// Sending this next, which does not wait.
+    Statement(Request),
 }
 
 pub type Notices = std::rc::Rc<std::cell::RefCell<Vec<String>>>;

@@ -23,6 +23,8 @@ pub struct Connection {
     /// What the script has set `busy_timeout` to, in milliseconds.
     pub busy_timeout: Option<u32>,
     pub has_sequences: bool,
+    /// Whether any column is another name for a rowid, or any statement names one.
+    pub shows_rowids: bool,
     writes: Arc<Mutex<Vec<RowChange>>>,
 }
 
@@ -71,8 +73,14 @@ impl Connection {
             Ok(0)
         })?;
         link.progress_handler(10_000, Some(move || cancel.is_requested()))?;
-        let mut connection =
-            Self { link, would_wait, busy_timeout: None, has_sequences: false, writes };
+        let mut connection = Self {
+            link,
+            would_wait,
+            busy_timeout: None,
+            has_sequences: false,
+            shows_rowids: false,
+            writes,
+        };
         connection.watch_for_waits()?;
         Ok(connection)
     }
@@ -126,7 +134,8 @@ impl Connection {
         answer.count = Some(self.link.changes());
         let after = self.sequences();
         let draws = before.into_iter().filter(|draw| !after.contains(draw)).collect();
-        let generated_key = Some(self.link.last_insert_rowid()).filter(|key| *key != last_key);
+        let generated_key =
+            Some(self.link.last_insert_rowid()).filter(|key| *key != last_key && self.shows_rowids);
         Ok(Reply { draws, generated_key, ..Ok(answer).into() })
     }
 

@@ -36,6 +36,7 @@ pub struct Sqlite {
     /// The setup's PRAGMAs that last only as long as a connection, and so are repeated for each.
     pragmas: Vec<Request>,
     has_sequences: bool,
+    shows_rowids: bool,
     is_confined: bool,
     always_shares_cache: bool,
     shares_cache: bool,
@@ -104,6 +105,7 @@ impl Sqlite {
             journal_mode: String::new(),
             pragmas: Vec::new(),
             has_sequences: false,
+            shows_rowids: false,
             is_confined: !choice.unconfined,
             always_shares_cache,
             shares_cache: false,
@@ -123,7 +125,8 @@ impl Sqlite {
             self.cancel.clone(),
         )
         .map_err(broken)?;
-        connection.has_sequences = self.has_sequences;
+        (connection.has_sequences, connection.shows_rowids) =
+            (self.has_sequences, self.shows_rowids);
         connection
             .link
             .execute_batch(&format!(
@@ -142,9 +145,19 @@ impl Sqlite {
     fn learn_settings(&mut self, setup: &Setup, connection: &Connection) -> rusqlite::Result<()> {
         let is_of_connection = |request: &&Request| matches!(&request.command, Command::Set { name, .. } if !NOT_OF_A_CONNECTION.split_whitespace().any(|other| other == name));
         self.pragmas = setup.statements.iter().filter(is_of_connection).cloned().collect();
+        // REPLACE shows the log the rows that it deletes only with this, which would alter other triggers.
+        let mut all = setup.statements.iter().chain(setup.later.iter());
+        if !all.any(|request| {
+            request.command == Command::Schema && request.sql.to_lowercase().contains("trigger")
+        }) {
+            self.pragmas.push(Request::new("PRAGMA recursive_triggers = on"));
+        }
         self.journal_mode =
             connection.link.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
         self.has_sequences = connection.link.table_exists(None::<&str>, "sqlite_sequence")?;
+        let aliases = "SELECT 1 FROM sqlite_schema t, pragma_table_info(t.name) c WHERE c.pk AND c.type LIKE 'integer'";
+        self.shows_rowids = !connection.query(aliases)?.rows.is_empty()
+            || setup.later.iter().any(|request| request.sql.to_lowercase().contains("rowid"));
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use super::edit::Edit;
 use super::suspects::{Suspects, compared_with, is_named, spelling, tokens};
 use super::{Candidate, Remedy};
 use crate::engine::{Cell, Dialect, Level, TextRow};
-use crate::scenario::{Statement, Step};
+use crate::scenario::{Scenario, Statement, Step};
 use crate::sql::command::Command;
 use crate::sql::expr::aggregate::Aggregate;
 use crate::sql::token::{self, Kind, Token};
@@ -129,7 +129,13 @@ impl Locksmith<'_> {
         self.suspects
             .beginnings(tables)
             .into_iter()
-            .map(|begin| Edit::after(self.suspects.scenario, begin, sql))
+            .map(|begin| {
+                Edit::after(
+                    self.suspects.scenario,
+                    after_settings(self.suspects.scenario, begin),
+                    sql,
+                )
+            })
             .collect()
     }
 
@@ -311,4 +317,19 @@ impl Locksmith<'_> {
             self.at_start(&self.suspects.deadlocked.keys().copied().collect(), &locks)
         }
     }
+}
+
+/// The last of the SETs that follow a BEGIN. A lock ahead of them would escape their timeout.
+fn after_settings<'a>(scenario: &'a Scenario, begin: &'a Step) -> &'a Step {
+    let program = scenario.steps.iter().filter(|step| step.session == begin.session);
+    let is_setting = |step: &&Step| {
+        step.guard.is_none()
+            && matches!(step.statements(), [only] if matches!(only.command, Command::Set { .. } | Command::SetTransaction(_)))
+    };
+    program
+        .skip_while(|step| !std::ptr::eq(*step, begin))
+        .skip(1)
+        .take_while(is_setting)
+        .last()
+        .unwrap_or(begin)
 }

@@ -232,7 +232,7 @@ impl<'a> History<'a> {
         }
         let ((table, _), _) = surplus.into_iter().find(|(_, count)| *count != 0)?;
         Some(format!(
-            "{} changed in a way that the write log does not see, such as by TRUNCATE or by a cascade in MySQL",
+            "{} changed in a way that the write log does not see, such as by TRUNCATE, MySQL's cascades or SQLite's REPLACE",
             evidence.loaded.tables[table].name
         ))
     }

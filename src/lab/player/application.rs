@@ -54,8 +54,12 @@ struct Retries {
     /// By the place that they start from.
     made: BTreeMap<usize, usize>,
     must_roll_back: bool,
+    /// The place from which a retry is yet to begin.
+    from: Option<usize>,
     /// When the present attempt and the one before it were started, if they are retries.
     started_at: [Option<usize>; 2],
+    /// Whether all other sessions had finished when the present attempt began.
+    is_undisturbed: bool,
 }
 
 /// Where a retry starts from.
@@ -75,7 +79,9 @@ impl Application {
             transaction_start: Self::first_checkpoint(scenario, session),
             made: BTreeMap::new(),
             must_roll_back: false,
+            from: None,
             started_at: [None; 2],
+            is_undisturbed: false,
         });
         Self {
             session,
@@ -101,8 +107,13 @@ impl Application {
         }
     }
 
-    pub fn fingerprint(&self) -> (u128, usize, usize) {
-        (self.memory, self.next, self.reached)
+    pub fn fingerprint(&self) -> (u128, usize, usize, bool) {
+        (
+            self.memory,
+            self.next,
+            self.reached,
+            self.retries.as_ref().is_some_and(|retries| retries.is_undisturbed),
+        )
     }
 
     /// What it must do before it can take a new step.
@@ -211,6 +222,7 @@ impl Application {
             &reply.draws,
             op.wrote,
             op.uncertainty(),
+            op.may_have_met_locks(),
             overwrites,
         ));
         let Some(step) = sent.step else { return };
@@ -285,13 +297,26 @@ impl Application {
         if *made >= scenario.most_attempts(self.session) {
             self.flow = Flow::GaveUp;
             self.next = self.reached;
+            recorder.trace.has_hopeless_retry |= retries.is_undisturbed;
             return Moment::GaveUp { step, attempts: *made };
         }
+        retries.from = Some(from.place);
         retries.started_at = [Some(recorder.trace.ops.len()), retries.started_at[0]];
         (self.next, self.variables, self.flow) = (from.place, from.variables, Flow::Normal);
         let attempt = recorder.trace.transactions[from.first_txn..].iter_mut();
         attempt.filter(|txn| txn.session == self.session).for_each(|txn| txn.is_retried = true);
         Moment::Retried { step, attempt: *made + 1 }
+    }
+
+    /// Whether its next step is the first of a retry.
+    pub fn is_about_to_retry(&self) -> bool {
+        self.retries.as_ref().is_some_and(|retries| retries.from == Some(self.next))
+    }
+
+    pub fn begin_retry(&mut self, is_undisturbed: bool) {
+        self.retries
+            .iter_mut()
+            .for_each(|retries| (retries.from, retries.is_undisturbed) = (None, is_undisturbed));
     }
 
     /// Whether it has a transaction to give up. It is taken to be given up then.

@@ -273,6 +273,16 @@ impl Player {
             let finished = self.recorder.absorb(engine.settle()?);
             return self.take_in(&finished);
         };
+        if self.applications[session].is_about_to_retry() {
+            let has_finished = |other: SessionId| {
+                self.is_spent(other)
+                    && !self.recorder.is_waiting(other)
+                    && self.recorder.sessions[other].block.is_none()
+            };
+            let is_undisturbed =
+                (0..self.applications.len()).all(|other| other == session || has_finished(other));
+            self.applications[session].begin_retry(is_undisturbed);
+        }
         let application = &mut self.applications[session];
         let moment = match (application.advance(&self.recorder)?, &written.action) {
             (Some(because), _) => Moment::Skipped { step, because },

@@ -26,6 +26,7 @@ pub enum Doubt {
     Volatile,
     Sequence,
     Ties,
+    Unlinked,
     Unrepeatable,
     TooManyOrders,
 }
@@ -41,6 +42,7 @@ impl Doubt {
             }
             Self::Sequence => "keys were generated in an order that a replay cannot repeat",
             Self::Ties => "a query leaves the order or the choice of its rows to the engine",
+            Self::Unlinked => crate::lab::UNLINKED_WRITE,
             Self::Unrepeatable => "the same serial order gave different results twice",
             Self::TooManyOrders => "there are too many orders to try them all",
         }
@@ -55,6 +57,8 @@ pub struct Renaming {
     to_replay: BTreeMap<String, String>,
     /// Why a later difference might be innocent.
     taint: Option<Doubt>,
+    /// Why the order might not do, even if all that follows fits.
+    reservation: Option<Doubt>,
 }
 
 impl Renaming {
@@ -63,6 +67,7 @@ impl Renaming {
             taint: volatility.is_shapeless().then_some(Doubt::Volatile),
             volatility,
             to_replay: BTreeMap::new(),
+            reservation: None,
         }
     }
 
@@ -82,13 +87,17 @@ impl Renaming {
         self.taint.get_or_insert(doubt);
     }
 
+    pub fn reserve(&mut self, doubt: Doubt) {
+        self.reservation = Some(doubt);
+    }
+
     pub fn replies(&mut self, op: &Op, replayed: &Reply) -> Agreement {
         let facts = op.facts();
         if op.reply.draws_uncertain {
             self.taint(Doubt::Sequence);
         }
         // Such a write may have picked other rows or stored other values, and yet report the same count.
-        if op.wrote && facts.senses_locks() && !facts.returns_rows {
+        if op.wrote && op.may_have_met_locks() && !facts.returns_rows {
             self.taint(Doubt::Locks);
         } else if op.wrote && (facts.limited_blindly || facts.row_order == RowOrder::Buried) {
             self.taint(Doubt::Ties);
@@ -101,7 +110,7 @@ impl Renaming {
             _ => Agreement::Different,
         };
         match agreement {
-            Agreement::Different if facts.senses_locks() => Agreement::Unsure(Doubt::Locks),
+            Agreement::Different if op.may_have_met_locks() => Agreement::Unsure(Doubt::Locks),
             Agreement::Different if facts.row_order == RowOrder::Buried => {
                 Agreement::Unsure(Doubt::Ties)
             }
@@ -123,7 +132,9 @@ impl Renaming {
             .iter()
             .find(|agreement| **agreement == Agreement::Different)
             .or(agreements.iter().find(|agreement| **agreement != Agreement::Same));
-        self.unless_tainted(worst.copied().unwrap_or(Agreement::Same))
+        self.unless_tainted(
+            worst.copied().or(self.reservation.map(Agreement::Unsure)).unwrap_or(Agreement::Same),
+        )
     }
 
     pub fn unless_tainted(&self, agreement: Agreement) -> Agreement {

@@ -2,6 +2,7 @@
 //! and the same final state? The same is asked of whole requests. It uses neither the write log nor the graph's conclusions.
 
 mod compare;
+mod draws;
 mod request;
 
 use std::collections::HashSet;
@@ -144,7 +145,7 @@ impl Search<'_> {
         }
         if order.len() == self.candidates.len() {
             let agreement = self.renaming.tables(self.last, &self.engine.dump()?);
-            return Ok(self.accepts(agreement));
+            return Ok(self.accepts(agreement) && self.can_really_draw_so(order)?);
         }
         if self.candidates.len() > 4 && !self.is_new_ground(order)? {
             return Ok(false);
@@ -163,6 +164,19 @@ impl Search<'_> {
             }
         }
         Ok(false)
+    }
+
+    /// A transaction is held to its recorded statements, but a request's program would draw afresh.
+    fn can_really_draw_so(&mut self, order: &[usize]) -> Result<bool> {
+        if self.requests.is_empty() {
+            return Ok(true);
+        }
+        let sessions =
+            order.iter().map(|txn| self.trace.transactions[*txn].session).unique().collect_vec();
+        self.played = None;
+        let agreement =
+            draws::agree_in_real_order(self.experiment, self.engine, self.trace, &sessions)?;
+        Ok(self.accepts(agreement))
     }
 
     fn is_new_ground(&mut self, order: &[usize]) -> Result<bool> {
@@ -258,7 +272,10 @@ impl Search<'_> {
         let before = self.renaming.clone();
         // Alone, a table lock changes no result, and one of MySQL's would outlast the transaction.
         let is_needed = |op: &&Op| {
+            let only_sleeps =
+                op.facts().uses == Uses::SLEEP && !op.facts().reads_table && op.error().is_none();
             !op.lost_to_concurrency()
+                && !(only_sleeps && !self.experiment.setup.uses_clock)
                 && (op.sent.request.command != Command::LockTable || op.error().is_some())
         };
         let ops: Vec<&Op> = trace.ops_of(txn).map(|(_, op)| op).filter(is_needed).collect();

@@ -4,6 +4,8 @@
 //! and a write may get other values. What must be the same is which writes took effect, and what
 //! the request was told. A value that the script feeds into a guard or a write is exempt: its
 //! effect shows there. Of any other, the script does not say what the application does with it.
+//! But an ORM fetches whole rows to use one column. So unless a unit is given, the other columns
+//! of such a row are exempt too, as long as the request does not go on to overwrite them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,15 +54,27 @@ pub fn attempt(
     let second = telling_ops(&repeated, session);
 
     let steps: BTreeSet<usize> = first.keys().chain(second.keys()).copied().collect();
-    let mut pairs = Vec::new();
+    let (mut pairs, mut lone_writes) = (Vec::new(), [Vec::new(), Vec::new()]);
     for step in steps {
         let ops = [first.get(&step), second.get(&step)];
         let fed = fed_onwards(scenario, if ops[0].is_some() { &first } else { &second }, step);
         match ops {
             [Some(op), Some(again)] => pairs.push((*op, *again, fed)),
-            _ if ops.into_iter().flatten().all(|op| !op.wrote && tells_nothing_more(op, &fed)) => {}
-            _ => return Ok(renaming.unless_tainted(Agreement::Different)),
+            _ if !ops.into_iter().flatten().all(|op| tells_nothing_more(op, &fed)) => {
+                return Ok(renaming.unless_tainted(Agreement::Different));
+            }
+            _ => lone_writes
+                .iter_mut()
+                .zip(ops)
+                .for_each(|(writes, op)| writes.extend(op.filter(|op| op.wrote))),
         }
+    }
+    // One write may stand in for another, as in "update, or else insert". The rows tell the rest.
+    let [in_run, alone]: [Vec<&Op>; 2] = lone_writes;
+    if in_run.len() != alone.len()
+        || !in_run.iter().zip(alone).all(|(op, other)| op.facts().may_write_alike(other.facts()))
+    {
+        return Ok(renaming.unless_tainted(Agreement::Different));
     }
     if pairs.iter().any(|(op, again, _)| op.reply.generated_key != again.reply.generated_key) {
         renaming.taint(Doubt::Sequence);
@@ -74,9 +88,26 @@ pub fn attempt(
         if only_presence_differs {
             continue;
         }
-        let masked = Op { reply: without(&fed, op), ..op.clone() };
-        match renaming.replies(&masked, &without(&fed, again)) {
+        let mut exempt = fed.clone();
+        let later_ops = || first.iter().filter(|(step, _)| Some(**step) > op.sent.step);
+        let is_overwritten = |name: &String| {
+            later_ops()
+                .any(|(_, later)| later.wrote && later.facts().may_overwrite(op.facts(), name))
+        };
+        let is_fetched_whole =
+            scenario.rules.unit.is_none() && !op.facts().writes && feeds_any(op, &fed);
+        exempt.extend(columns(op).filter(|name| is_fetched_whole && !is_overwritten(name)));
+        let compare = |renaming: &mut Renaming, exempt: &BTreeSet<String>| {
+            renaming
+                .replies(&Op { reply: without(exempt, op), ..op.clone() }, &without(exempt, again))
+        };
+        match compare(renaming, &exempt) {
             Agreement::Same => {}
+            _ if is_fetched_whole
+                && compare(renaming, &columns(op).collect()) == Agreement::Same =>
+            {
+                renaming.reserve(Doubt::Unlinked)
+            }
             other => return Ok(other),
         }
     }

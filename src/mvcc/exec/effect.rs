@@ -13,12 +13,6 @@ use crate::sql::{SqlError, SqlResult, SqlState};
 /// Every run starts at noon UTC on 1 December 2026.
 const START: i64 = 20_788 * DAY + 12 * HOUR;
 
-/// Sequences are counters under their own numbers. These follow.
-const CLOCK: usize = usize::MAX;
-const CHANCE: usize = usize::MAX - 1;
-const TRANSACTION_START: usize = usize::MAX - 2;
-const STATEMENT_START: usize = usize::MAX - 3;
-
 impl Executor<'_> {
     pub(super) fn effect(&mut self, effect: Effect, args: &[Value]) -> Outcome<Value> {
         let void = Value::text("");
@@ -104,11 +98,11 @@ impl Executor<'_> {
 
     fn read_clock(&mut self, effect: Effect) -> i64 {
         let counter = match effect {
-            Effect::TransactionTime => TRANSACTION_START,
-            Effect::StatementTime => STATEMENT_START,
+            Effect::TransactionTime => Draw::TRANSACTION_START,
+            Effect::StatementTime => Draw::STATEMENT_START,
             _ => {
                 let now = self.state.advance_clock(1000);
-                return self.draw(CLOCK, now);
+                return self.draw(Draw::CLOCK, now);
             }
         };
         // These stand still within a statement, so it makes no difference how often they are read.
@@ -116,7 +110,7 @@ impl Executor<'_> {
             draws.iter().rev().take(2).find(|draw| draw.counter == counter).map(|draw| draw.value)
         };
         among(&self.journal.start_times).unwrap_or_else(|| {
-            let fresh = if counter == STATEMENT_START {
+            let fresh = if counter == Draw::STATEMENT_START {
                 self.state.advance_clock(1000)
             } else {
                 self.txn().started_at
@@ -129,7 +123,7 @@ impl Executor<'_> {
 
     fn chance(&mut self) -> fastrand::Rng {
         self.state.random_draws += 1;
-        fastrand::Rng::with_seed(self.draw(CHANCE, self.state.random_draws as i64) as u64)
+        fastrand::Rng::with_seed(self.draw(Draw::CHANCE, self.state.random_draws as i64) as u64)
     }
 
     fn next_value(&mut self, at: usize) -> SqlResult<Value> {

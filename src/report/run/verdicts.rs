@@ -129,7 +129,7 @@ fn requests(run: &Run, atomicity: &Replay) -> String {
             let units =
                 run.trace.judged().into_iter().map(|txn| run.trace.unit_of(txn)).sorted().dedup();
             format!(
-                "NOT ATOMIC: run one after another, in any order, {} do not end this way",
+                "NOT ATOMIC: run one after another, in any order, {} get other results or leave other rows",
                 words::list(units.map(|txn| words::txn(run, txn)))
             )
         }

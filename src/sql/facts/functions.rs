@@ -24,6 +24,8 @@ bitflags::bitflags! {
         const USER_VARIABLE = 1 << 11;
         /// A routine, or a statement that could not be parsed.
         const UNSEEN_CODE = 1 << 12;
+        /// It limits its own waits, whatever its session has set.
+        const OWN_TIMEOUT = 1 << 13;
 
         const ADVISORY_LOCK = Self::TRANSACTION_LOCK.bits() | Self::SESSION_LOCK.bits();
     }
@@ -95,6 +97,13 @@ fn is_among(names: &str, name: &str) -> bool {
 
 pub fn is_aggregate(name: &str) -> bool {
     is_among(AGGREGATES, name) || separator(name).is_some()
+}
+
+pub(super) fn is_timeout(setting: &str) -> bool {
+    is_among(
+        "lock_timeout innodb_lock_wait_timeout lock_wait_timeout max_statement_time max_execution_time",
+        setting,
+    )
 }
 
 pub(super) fn is_positional(name: &str) -> bool {

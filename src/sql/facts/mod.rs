@@ -9,6 +9,7 @@ mod functions;
 mod tree;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::token::{self, Kind, Token};
 pub use definitions::Definitions;
@@ -37,6 +38,14 @@ pub struct Facts {
     pub uses: Uses,
     /// The columns that decide which rows it finds, in lower case, where they can be told.
     pub searched_columns: Option<BTreeSet<String>>,
+    /// The names that it gives to columns of its result.
+    aliases: BTreeSet<String>,
+    /// The tables and views that it writes.
+    targets: BTreeSet<String>,
+    /// The columns that it sets without regard to what they held.
+    replaced_columns: BTreeSet<String>,
+    /// It can delete or replace whole rows.
+    replaces_rows: bool,
     /// The tables and views that it names, in lower case.
     relations: BTreeSet<String>,
     /// The functions that it calls and that are not known to be built in.
@@ -60,6 +69,9 @@ impl Facts {
         let mut facts =
             tree::facts(&text[token::span_of(tokens)]).unwrap_or_else(|| Self::of_tokens(tokens));
         facts.uses.set(Uses::USER_VARIABLE, has_user_variable(text, tokens));
+        if has_own_timeout(text, tokens) {
+            facts.uses |= Uses::OWN_TIMEOUT;
+        }
         facts
     }
 
@@ -85,6 +97,11 @@ impl Facts {
         uses.set(Uses::STORED_CLOCK, uses.contains(Uses::CLOCK));
         if has(&["skip", "locked"]) {
             uses |= Uses::OTHERS_LOCKS;
+        }
+        let names_timeout =
+            |token: &Token| token.word().or(token.text()).is_some_and(functions::is_timeout);
+        if tokens.iter().any(names_timeout) || lock_patience(tokens).is_some() {
+            uses |= Uses::OWN_TIMEOUT;
         }
         let writes = (0..tokens.len()).any(is_write);
         let names: BTreeSet<String> =
@@ -112,6 +129,18 @@ impl Facts {
     /// Only the write log can tell whether such a statement did.
     pub fn may_write(&self) -> bool {
         self.writes || self.is_opaque()
+    }
+
+    pub fn may_write_alike(&self, other: &Self) -> bool {
+        self.is_opaque() || other.is_opaque() || !self.targets.is_disjoint(&other.targets)
+    }
+
+    /// Whether it may discard a value that `read` gave under this name.
+    pub fn may_overwrite(&self, read: &Self, column: &str) -> bool {
+        self.is_opaque()
+            || self.replaced_columns.contains(column)
+            || (read.aliases.contains(column) && !self.replaced_columns.is_empty())
+            || (self.replaces_rows && !self.targets.is_disjoint(&read.relations))
     }
 
     /// Whether it runs code whose syntax tree the lab does not have.
@@ -174,6 +203,41 @@ fn bracketed_items(text: &str) -> Vec<&str> {
         c == ',' && depth == 0 && !is_quoted
     };
     text[1..text.len() - 1].split(ends_item).map(str::trim).collect()
+}
+
+/// Where `GET_LOCK` is told how long to wait, unless that is for ever.
+pub fn lock_patience(tokens: &[Token]) -> Option<Range<usize>> {
+    let call = tokens
+        .windows(2)
+        .position(|pair| pair[0].is("get_lock") && pair[1].kind == Kind::LParen)?;
+    let (rest, mut depth, mut comma) = (&tokens[call + 1..], 0, None);
+    for (at, token) in rest.iter().enumerate() {
+        depth += token.nesting();
+        match (depth, &token.kind) {
+            (1, Kind::Comma) => comma = Some(at),
+            (0, _) => {
+                let argument = &rest[comma? + 1..at];
+                return (argument.first()?.kind != Kind::Minus).then(|| token::span_of(argument));
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+/// As with `GET_LOCK`, MariaDB's `WAIT 5`, or MySQL's hints, which are written as comments.
+fn has_own_timeout(text: &str, tokens: &[Token]) -> bool {
+    let between =
+        |pair: &[Token]| text.get(pair[0].span.end..pair[1].span.start).unwrap_or_default();
+    let is_hint = |gap: &str| {
+        gap.contains("/*+")
+            && gap.split(|c: char| !c.is_alphanumeric() && c != '_').any(functions::is_timeout)
+    };
+    lock_patience(tokens).is_some()
+        || tokens.windows(2).any(|pair| {
+            (pair[0].is("wait") && matches!(pair[1].kind, Kind::Number(..)))
+                || is_hint(between(pair))
+        })
 }
 
 /// MySQL's `@name`, which carries a value from one statement to another past the lab.

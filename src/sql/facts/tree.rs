@@ -71,6 +71,14 @@ impl Walk {
                 _ => None,
             })
         };
+        self.facts.aliases.extend(columns.iter().filter_map(|column| match column {
+            ast::SelectItem::ExprWithAlias { expr, alias }
+                if column_name(expr).is_none_or(|name| name.value != alias.value) =>
+            {
+                Some(alias.value.to_lowercase())
+            }
+            _ => None,
+        }));
         self.facts.is_condition = columns.len() == 1 && expressions().any(is_condition);
         let list = |expr: &Expr| match expr {
             Expr::Function(call) => unordered_list(call).flatten(),
@@ -88,6 +96,50 @@ impl Walk {
             }
             GO_ON
         });
+    }
+
+    fn note_target(&mut self, statement: &Statement) {
+        let mut note = |table: &ast::ObjectName| {
+            self.facts.targets.insert(last_part(table));
+            GO_ON
+        };
+        let assignments = match statement {
+            Statement::Update(update) => {
+                let _ = ast::visit_relations(&update.table, note);
+                &update.assignments[..]
+            }
+            Statement::Insert(insert) => {
+                if let ast::TableObject::TableName(table) = &insert.table {
+                    let _ = note(table);
+                }
+                self.facts.replaces_rows |=
+                    insert.replace_into || insert.or == Some(ast::SqliteOnConflict::Replace);
+                match &insert.on {
+                    Some(ast::OnInsert::DuplicateKeyUpdate(assignments)) => assignments,
+                    Some(ast::OnInsert::OnConflict(ast::OnConflict {
+                        action: ast::OnConflictAction::DoUpdate(update),
+                        ..
+                    })) => &update.assignments,
+                    _ => &[][..],
+                }
+            }
+            _ => {
+                let _ = ast::visit_relations(statement, note);
+                self.facts.replaces_rows = true;
+                &[]
+            }
+        };
+        for assignment in assignments {
+            let columns = match &assignment.target {
+                ast::AssignmentTarget::ColumnName(column) => std::slice::from_ref(column),
+                ast::AssignmentTarget::Tuple(columns) => columns,
+            };
+            let replaced = columns
+                .iter()
+                .map(last_part)
+                .filter(|column| !builds_on(&assignment.value, column));
+            self.facts.replaced_columns.extend(replaced);
+        }
     }
 
     fn limit(&mut self, is_limited: bool, is_ordered: bool) {
@@ -137,6 +189,7 @@ impl Visitor for Walk {
             Statement::Merge(_) => self.facts.searched_columns = None,
             _ => {}
         }
+        self.note_target(statement);
         self.writes += 1;
         self.facts.reads_table = true;
         GO_ON
@@ -234,6 +287,26 @@ fn column_name(expr: &Expr) -> Option<&ast::Ident> {
         Expr::CompoundIdentifier(path) => path.last(),
         _ => None,
     }
+}
+
+/// Whether a column's new value is made from its old one. In an upsert, `excluded.n` and
+/// `VALUES(n)` are the values to insert.
+fn builds_on(value: &Expr, column: &str) -> bool {
+    let mut mentions = 0;
+    let _ = ast::visit_expressions(value, |expr| {
+        let is_it = |expr: &Expr| {
+            column_name(expr).is_some_and(|name| name.value.eq_ignore_ascii_case(column))
+        };
+        mentions += match expr {
+            Expr::CompoundIdentifier(path) if path[0].value.eq_ignore_ascii_case("excluded") => 0,
+            Expr::Function(call) if last_part(&call.name) == "values" => {
+                -i32::from(arguments(call).any(is_it))
+            }
+            _ => i32::from(is_it(expr)),
+        };
+        GO_ON
+    });
+    mentions > 0
 }
 
 fn is_comparison(expr: &Expr) -> bool {
