@@ -2,9 +2,15 @@
 //! engine or on a real database, and explains each anomaly as a cycle.
 //!
 //! Most of it is the `isolab` command. The library offers one thing, for tests: [`assert_safe`].
+//! That needs none of the default features.
 
+// Much of the core is reached only through the command line.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod advise;
 mod cancel;
 mod check;
+#[cfg(feature = "cli")]
 mod cli;
 mod digest;
 mod engine;
@@ -18,15 +24,15 @@ mod report;
 mod safety;
 mod scenario;
 mod sql;
+#[cfg(feature = "servers")]
 mod stress;
 #[cfg(test)]
 mod testing;
+mod threads;
+#[cfg(feature = "cli")]
 mod web;
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
 pub use safety::assert_safe;
-
-/// The stack of each thread that handles SQL. Syntax trees are walked and dropped by recursion,
-/// and a long chain of operators makes a deep one. Memory that is never touched costs nothing.
-const STACK_BYTES: usize = 512 << 20;

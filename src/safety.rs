@@ -33,11 +33,9 @@ use crate::scenario::Script;
 /// ```
 #[track_caller]
 pub fn assert_safe(scenario: &str, level: &str) {
-    let pool = rayon::ThreadPoolBuilder::new()
-        .stack_size(crate::STACK_BYTES)
-        .build()
-        .expect("threads can be started");
-    match pool.install(|| objection(scenario, level)) {
+    let pool = crate::threads::pool().build();
+    let search = || objection(scenario, level);
+    match pool.map_or_else(|_| search(), |pool| pool.install(search)) {
         Ok(None) => {}
         Ok(Some(report)) => panic!("the scenario is not shown to be safe at {level}\n\n{report}"),
         Err(error) => panic!("{error}"),

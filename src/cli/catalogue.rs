@@ -1,7 +1,6 @@
 //! `isolab list` and `isolab show`.
 
 use clap::Args;
-use serde_json::json;
 
 use super::Status;
 use super::output::{Output, TextOrJson};
@@ -32,17 +31,9 @@ impl List {
         let scenarios = catalogue::entries().map(Entry::scenario).collect::<Result<Vec<_>>>()?;
         match self.format {
             TextOrJson::Text => {
-                self.output.page(|page| report::text::catalogue(&scenarios, page))?
+                self.output.page(|page| report::catalogue::text(&scenarios, page))?
             }
-            TextOrJson::Json => {
-                let entries = scenarios.iter().map(|scenario| {
-                    let heading = &scenario.heading;
-                    json!({"name": scenario.name, "title": heading.title, "story": heading.story, "lesson": heading.lesson})
-                });
-                self.output.write(&report::json::document(
-                    json!({"scenarios": entries.collect::<Vec<_>>()}),
-                ))?;
-            }
+            TextOrJson::Json => self.output.write(&report::catalogue::json(&scenarios))?,
         }
         Ok(Status::Fine)
     }
@@ -50,12 +41,10 @@ impl List {
 
 impl Show {
     pub(super) fn execute(self) -> Result<Status> {
-        let Entry { name, source } = catalogue::find(&self.name)?;
+        let entry = catalogue::find(&self.name)?;
         match self.format {
-            TextOrJson::Text => self.output.write(source)?,
-            TextOrJson::Json => self
-                .output
-                .write(&report::json::document(json!({"name": name, "scenario": source})))?,
+            TextOrJson::Text => self.output.write(entry.source)?,
+            TextOrJson::Json => self.output.write(&report::catalogue::source_json(&entry))?,
         }
         Ok(Status::Fine)
     }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use serde_json::{Value, json};
 
 use super::demands::Demands;
 use super::output::{Format, Output, write_file};
@@ -12,8 +11,9 @@ use crate::check::registers::{Consistency, DEFAULT_BUDGET};
 use crate::check::{Model, Validity};
 use crate::error::{Error, Result};
 use crate::history::{Content, Hints, History, Operations, Subject, Transactions};
+use crate::report::check::{File, Files, Unreadable, Verdict};
 use crate::report::history::{Checked, validity_word};
-use crate::report::proof::Proof;
+use crate::report::layout::proof::Proof;
 use crate::report::registers::Judged;
 use crate::report::{self, Medium, Page, Tone};
 
@@ -52,56 +52,52 @@ pub struct Arguments {
 }
 
 /// The JSON is null unless it was asked for.
-type Verdict = (Validity, Value);
+/// With what the JSON report says, if that was asked for.
+type Judgement = (Validity, Option<Verdict>);
 
 impl Arguments {
     pub(super) fn execute(self) -> Result<Status> {
         self.demands.verify()?;
         self.output.spare(&self.files)?;
-        let (mut page, mut verdicts, mut errors) =
-            (self.output.blank_page(self.format.medium()), Vec::new(), Vec::new());
+        let (mut page, mut validities, mut files) =
+            (self.output.blank_page(self.format.medium()), Vec::new(), Files::default());
         for (at, file) in self.files.iter().enumerate() {
             match self.check(at, &mut page) {
-                Ok(verdict) => verdicts.push(verdict),
+                Ok((validity, result)) => {
+                    validities.push(validity);
+                    files.results.extend(result);
+                }
                 Err(error) => {
                     complain(&error);
                     self.keep_in_report(error.message(), &mut page);
-                    errors.push(json!({"file": file, "message": error.message()}));
+                    files.errors.push(Unreadable { file, message: error.message().to_owned() });
                 }
             }
         }
-        let Some(worst) = verdicts.iter().map(|(validity, _)| *validity).min() else {
-            return Ok(Status::Error);
-        };
-        let status = if errors.is_empty() { worst.into() } else { Status::Error };
+        let Some(worst) = validities.into_iter().min() else { return Ok(Status::Error) };
+        let status = if files.errors.is_empty() { worst.into() } else { Status::Error };
         match self.format {
             Format::Text | Format::Markdown | Format::Html => {
                 self.output.show(&self.files[0], page)?
             }
-            Format::Json => {
-                let results: Value = verdicts.into_iter().map(|(_, json)| json).collect();
-                self.output
-                    .write(&report::json::document(json!({"results": results, "errors": errors})))?
-            }
+            Format::Json => self.output.write(&report::json::document(files))?,
         }
         Ok(status)
     }
 
-    fn check(&self, at: usize, page: &mut Page) -> Result<Verdict> {
+    fn check(&self, at: usize, page: &mut Page) -> Result<(Validity, Option<File<'_>>)> {
         let file = &self.files[at];
         let History { content, warnings } =
             History::open(file, Hints { subject: self.model, initial: self.initial.as_deref() })?;
         warnings.iter().for_each(|warning| warn(&format!("{file}: {warning}")));
-        let (validity, fields) = match &content {
+        let (validity, verdict) = match &content {
             Content::Transactions(history) => self.transactions(at, history, page)?,
             Content::Operations(history) => self.operations(at, history, page)?,
         };
         warnings
             .iter()
             .for_each(|warning| self.keep_in_report(&format!("Warning: {warning}"), page));
-        let mut json = json!({"file": file, "warnings": warnings});
-        report::json::extend(&mut json, fields);
-        Ok((validity, json))
+        Ok((validity, verdict.map(|verdict| File { file, warnings, verdict })))
     }
 
     /// A saved report is read without the terminal that had its errors and warnings.
@@ -118,20 +114,25 @@ impl Arguments {
         validity: Validity,
         page: &mut Page,
         text: impl FnOnce(&mut Page),
-        json: impl FnOnce() -> Value,
-    ) -> Verdict {
+        json: impl FnOnce() -> Verdict,
+    ) -> Judgement {
         if self.format == Format::Json {
-            return (validity, json());
+            return (validity, Some(json()));
         }
         page.record(&[&self.files[at], validity_word(validity)]);
         if !self.quiet {
             text(page);
             page.gap();
         }
-        (validity, Value::Null)
+        (validity, None)
     }
 
-    fn transactions(&self, at: usize, history: &Transactions, page: &mut Page) -> Result<Verdict> {
+    fn transactions(
+        &self,
+        at: usize,
+        history: &Transactions,
+        page: &mut Page,
+    ) -> Result<Judgement> {
         let file = &self.files[at];
         let question =
             &self.demands.question(Model::strongest()).map_err(|error| error.within(file))?;
@@ -140,10 +141,16 @@ impl Arguments {
         for finding in checked.objections() {
             self.save(at, &finding.anomaly.to_string(), || checked.proof(finding))?;
         }
-        Ok(self.present(at, answer.validity, page, |page| checked.text(page), || checked.json()))
+        Ok(self.present(
+            at,
+            answer.validity,
+            page,
+            |page| checked.text(page),
+            || Verdict::Transactions(checked.json()),
+        ))
     }
 
-    fn operations(&self, at: usize, history: &Operations, page: &mut Page) -> Result<Verdict> {
+    fn operations(&self, at: usize, history: &Operations, page: &mut Page) -> Result<Judgement> {
         let question = self
             .demands
             .of_registers(history.has_clock, self.budget)
@@ -164,7 +171,8 @@ impl Arguments {
                 );
             }
         };
-        Ok(self.present(at, judged.answer.validity, page, text, || judged.json()))
+        Ok(self
+            .present(at, judged.answer.validity, page, text, || Verdict::Registers(judged.json())))
     }
 
     /// Several histories get a numbered folder each, since their names may be alike.

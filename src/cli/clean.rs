@@ -1,14 +1,13 @@
 //! `isolab clean`.
 
 use clap::Args;
-use itertools::Itertools;
-use serde_json::json;
 
 use super::Status;
 use super::output::{Output, TextOrJson};
-use crate::engine::{EngineChoice, Fate, Leftover};
+use crate::engine::{EngineChoice, Fate};
 use crate::error::Result;
-use crate::report;
+use crate::report::clean::Cleaning;
+use crate::report::json;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -24,39 +23,14 @@ pub struct Arguments {
     output: Output,
 }
 
-fn state(leftover: &Leftover) -> (&'static str, Option<&str>) {
-    match &leftover.fate {
-        Fate::InUse => ("in use", None),
-        Fate::Orphaned => ("orphaned", None),
-        Fate::Removed => ("removed", None),
-        Fate::Refused(reason) => ("not removed", Some(reason)),
-    }
-}
-
 impl Arguments {
     pub(super) fn execute(self) -> Result<Status> {
         let found = self.engine.parse::<EngineChoice>()?.clean(!self.dry_run)?;
-        let rows =
-            found.iter().map(|leftover| (leftover.name.to_string(), state(leftover))).collect_vec();
         match self.format {
-            TextOrJson::Text => self.output.page(|page| {
-                if rows.is_empty() {
-                    page.paragraph("There is no scratch database or schema of isolab's here.");
-                }
-                for (name, (state, reason)) in &rows {
-                    page.paragraph(&[name.as_str(), state].into_iter().chain(*reason).join(": "));
-                }
-            })?,
-            TextOrJson::Json => {
-                let entries = rows.iter().map(|(name, (state, reason))| json!({"name": name, "state": state, "reason": reason}));
-                self.output
-                    .write(&report::json::document(json!({"scratch": entries.collect_vec()})))?
-            }
+            TextOrJson::Text => self.output.page(|page| Cleaning::of(&found).text(page))?,
+            TextOrJson::Json => self.output.write(&json::document(Cleaning::of(&found)))?,
         }
-        Ok(if rows.iter().any(|(_, (_, reason))| reason.is_some()) {
-            Status::Error
-        } else {
-            Status::Fine
-        })
+        let has_failed = found.iter().any(|leftover| matches!(leftover.fate, Fate::Refused(_)));
+        Ok(if has_failed { Status::Error } else { Status::Fine })
     }
 }

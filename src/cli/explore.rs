@@ -8,13 +8,15 @@ use clap::Args;
 use super::output::{self, Format, Output};
 use super::signals;
 use super::{ENGINE_HELP, Playing, Programs, Status, warn_of_labels};
+use crate::advise;
 use crate::cancel::Cancel;
 use crate::engine::{Engine, EngineChoice, Profile};
 use crate::error::{Error, Result};
-use crate::explore::{self, Exploration, Options, Space, advise};
+use crate::explore;
+use crate::explore::{Exploration, Options, Space};
+use crate::report;
 use crate::scenario::Script;
 use crate::sql::command::Isolation;
-use crate::{STACK_BYTES, report};
 
 /// Flags that both commands have.
 #[derive(Args)]
@@ -78,9 +80,8 @@ impl Search {
         let space = Space::of_script(Script::open(&self.scenario)?)?;
         let rules = self.programs.rules(&space.scenario);
         let space = space.with_rules(rules);
-        rayon::ThreadPoolBuilder::new()
+        crate::threads::pool()
             .num_threads(self.jobs.map_or(0, usize::from))
-            .stack_size(STACK_BYTES)
             .build_global()
             .map_err(Error::new)?;
         signals::catch(cancel);
@@ -128,7 +129,7 @@ impl Explore {
                     report::explore::text(scenario, engine.identity(), second, &explorations, page)
                 })?
             }
-            Format::Json => search.output.write(&report::explore::json(
+            Format::Json => search.output.write(&report::explore::json::document(
                 scenario,
                 engine.identity(),
                 &explorations,
@@ -225,7 +226,7 @@ impl Advise {
                 })?
             }
             Format::Json => {
-                search.output.write(&report::advise::json(&advice, engine.identity()))?
+                search.output.write(&report::advise::json::document(&advice, engine.identity()))?
             }
         }
         warn_of_labels(&space.scenario);

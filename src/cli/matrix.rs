@@ -6,7 +6,6 @@ use itertools::Itertools;
 use super::output::{self, Output};
 use super::signals;
 use super::{ENGINE_HELP, Playing, Status, complain};
-use crate::STACK_BYTES;
 use crate::cancel::Cancel;
 use crate::engine::{EngineChoice, Level};
 use crate::error::{Error, Result};
@@ -14,6 +13,7 @@ use crate::lab::matrix::Panel;
 use crate::report::Medium;
 use crate::report::matrix::Matrix;
 use crate::scenario::{Script, catalogue};
+use crate::threads::STACK_BYTES;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -17,13 +17,13 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::STACK_BYTES;
 use crate::cancel::Cancel;
 use crate::check::Validity;
 use crate::engine::EngineChoice;
 use crate::error::{Error, Result};
 use crate::lab::{Run, Verdict};
 use crate::scenario::{Rules, Scenario, Unit};
+use crate::threads::STACK_BYTES;
 
 /// What can go wrong when these transactions run at once, on this database, at this level, and why?
 #[derive(Parser)]

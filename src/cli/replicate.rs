@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, value_parser};
 use itertools::Itertools;
-use serde_json::json;
 
 use super::output::{Output, TextOrJson, write_file};
 use super::{Status, warn};
@@ -148,7 +147,6 @@ impl Arguments {
         &self,
         surveys: impl Iterator<Item = (Option<&'a Lesson>, &'a Survey)>,
     ) -> Result<()> {
-        let setups = surveys.map(|(lesson, survey)| report::replicate::json(lesson, survey));
-        self.output.write(&report::json::document(json!({"setups": setups.collect_vec()})))
+        self.output.write(&report::replicate::json::document(surveys))
     }
 }

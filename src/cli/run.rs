@@ -6,7 +6,6 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 use console::{Key, Term};
 use itertools::Itertools;
-use serde_json::json;
 
 use super::output::{self, Output};
 use super::signals;
@@ -17,7 +16,6 @@ use crate::error::{Error, Result};
 use crate::lab::{self, Experiment, Run};
 use crate::report;
 use crate::report::Medium;
-use crate::report::textbook::Theory;
 use crate::scenario::{Script, Spec};
 use crate::sql::command::Isolation;
 
@@ -138,23 +136,17 @@ impl Arguments {
     fn report(&self, runs: &[Run]) -> Result<()> {
         let scenario = &runs[0].scenario;
         let page = |medium| {
-            self.output.page_in(medium, &scenario.name, |page| report::text::runs(runs, page))
+            self.output.page_in(medium, &scenario.name, |page| report::run::text::runs(runs, page))
         };
         match self.format {
             _ if self.step => self.step_through(runs),
             Format::Text | Format::Isolationtester => page(Medium::Terminal),
             Format::Markdown => page(Medium::Markdown),
             Format::Html => page(Medium::Html),
-            Format::Json => {
-                let mut fields = json!({"runs": runs.iter().map(report::json::run).collect_vec()});
-                if let Some(schedule) = &scenario.textbook {
-                    fields["schedule"] = Theory::of(schedule).json();
-                }
-                self.output.write(&report::json::document(fields))
-            }
+            Format::Json => self.output.write(&report::run::json::document(runs)),
             Format::Svg => self.output.write(&report::run::slide::svg(runs)),
-            Format::Dot => self.output.write(&report::diagram::dot(runs)),
-            Format::Mermaid => self.output.write(&report::diagram::mermaid(runs)),
+            Format::Dot => self.output.write(&report::run::diagram::dot(runs)),
+            Format::Mermaid => self.output.write(&report::run::diagram::mermaid(runs)),
         }
     }
 
@@ -166,12 +158,12 @@ impl Arguments {
             .collect_vec();
         let (keyboard, mut next) = (Term::stdout(), 0);
         self.output.page(|page| {
-            report::text::heading(&runs[0].scenario, &runs[0].engine, page);
+            report::run::text::heading(&runs[0].scenario, &runs[0].engine, page);
             page.paragraph("Any key goes on, ← goes back, and q quits.");
         })?;
         while let Some((run, frame)) = frames.get(next) {
             self.output.write("\n")?;
-            self.output.page(|page| report::text::frame(run, *frame, page))?;
+            self.output.page(|page| report::run::text::frame(run, *frame, page))?;
             let waits = next + 1 < frames.len() && std::io::stdin().is_terminal();
             next = match waits.then(|| keyboard.read_key_raw()).transpose().map_err(Error::new)? {
                 Some(Key::Char('q') | Key::Escape | Key::CtrlC) => break,
@@ -196,12 +188,12 @@ impl Arguments {
             .help("use the text or json format for those"));
         };
         let (mut text, base) = (
-            report::tester::preamble(spec),
+            report::run::tester::preamble(spec),
             Experiment::new(Arc::new(spec.base.clone()), level, cancel),
         );
         let played = spec.permutations().try_for_each(|scenario| {
             let lines = lab::transcript(&base.with_steps_of(scenario.clone()), engine)?;
-            text += &report::tester::permutation(&scenario, &lines);
+            text += &report::run::tester::permutation(&scenario, &lines);
             Ok(())
         });
         self.output.write(&text).and(played).map(|()| Status::Fine)

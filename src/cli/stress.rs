@@ -120,7 +120,7 @@ impl Arguments {
                 self.output.page(|page| report::stress::sweep(&trials, page))?
             }
             Format::Text => self.output.page(|page| report::stress::text(&trials, page))?,
-            Format::Json => self.output.write(&report::stress::json(&trials))?,
+            Format::Json => self.output.write(&report::stress::json::document(&trials))?,
             Format::Svg => self.output.write(&report::stress::chart(&trials))?,
         }
         self.chart.iter().try_for_each(|path| write_file(path, &report::stress::chart(&trials)))?;

@@ -3,11 +3,12 @@
 use std::str::FromStr;
 
 use super::built_in::BuiltIn;
-use super::mysql::Mysql;
-use super::postgres::Postgres;
-use super::server::{self, Live, Server};
-use super::sqlite::Sqlite;
-use super::{Engine, Identity, Leftover, Profile};
+use super::{Engine, Identity, Profile};
+#[cfg(feature = "servers")]
+use super::{
+    Leftover, mysql::Mysql, postgres::Postgres, server, server::Live, server::Server,
+    sqlite::Sqlite,
+};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::mvcc;
@@ -61,13 +62,21 @@ impl FromStr for EngineChoice {
 }
 
 impl EngineChoice {
+    #[cfg_attr(not(feature = "servers"), allow(unused_variables))]
     pub fn start(&self, cancel: &Cancel) -> Result<Box<dyn Engine>> {
         match self.profile.name.as_str() {
+            #[cfg(feature = "servers")]
             "postgres" => Ok(Box::new(Live::<Postgres>::start(self, cancel)?)),
+            #[cfg(feature = "servers")]
             "mysql" | "mariadb" => Ok(Box::new(Live::<Mysql>::start(self, cancel)?)),
+            #[cfg(not(feature = "servers"))]
+            name @ ("postgres" | "mysql" | "mariadb" | "sqlite") => {
+                Err(Error::new(format!("this build has no {name}")))
+            }
             name if self.url.is_some() => {
                 Err(Error::new(format!("{name} runs inside isolab, and takes no URL")))
             }
+            #[cfg(feature = "servers")]
             "sqlite" => Ok(Box::new(Sqlite::start(self)?)),
             name if !self.settings.is_empty() => Err(Error::new(format!("{name} has no settings"))),
             _ => Ok(Box::new(BuiltIn::new(
@@ -78,6 +87,7 @@ impl EngineChoice {
     }
 
     /// Finds the scratch databases on the URL's server, and may remove those whose labs have died.
+    #[cfg(feature = "servers")]
     pub fn clean(&self, may_remove: bool) -> Result<Vec<Leftover>> {
         match (self.profile.name.as_str(), &self.url) {
             ("postgres", Some(url)) => server::block_on(Postgres::clean(url, may_remove)),

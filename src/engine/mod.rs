@@ -6,17 +6,23 @@
 mod built_in;
 mod choice;
 mod literal;
+#[cfg(feature = "servers")]
 mod mysql;
+#[cfg(feature = "servers")]
 mod postgres;
 mod profile;
+#[cfg(feature = "servers")]
 mod server;
 mod setup;
+#[cfg(feature = "servers")]
 mod sqlite;
+#[cfg(feature = "servers")]
 mod staging;
 mod swarm;
 
 pub use choice::EngineChoice;
 pub use profile::{Dialect, Level, Profile, Visibility};
+#[cfg(feature = "servers")]
 pub use server::scratch::{Fate, Leftover};
 pub use setup::{Loaded, Runner, SessionSpec, Setup, SetupFailure};
 pub use swarm::{Clients, Feedback, Storage};

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::branch::{Branch, Detours, Path};
 use super::space::Space;
-use super::tally::{Failure, Kind, Outcome, Schedule, Tally};
+use super::tally::{Failure, Interleaving, Kind, Outcome, Tally};
 use crate::cancel::Cancel;
 use crate::digest::digest;
 use crate::engine::{Engine, Insight, Level, SessionId, Uncertainty};
@@ -97,7 +97,7 @@ impl<'a> Judge<'a> {
         };
         for kind in kinds {
             let (detours, switches) = (path.detours, self.space.switches(&path.turns));
-            tally.offer(kind, Schedule { detours, switches, turns: path.turns.clone() });
+            tally.offer(kind, Interleaving { detours, switches, turns: path.turns.clone() });
         }
         Ok(tally)
     }

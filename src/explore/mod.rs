@@ -1,6 +1,5 @@
 //! Every order of a scenario's steps, and the fixes that hold in all of them.
 
-pub mod advise;
 mod branch;
 mod enumerate;
 mod judge;
@@ -24,7 +23,7 @@ use crate::sql::SqlState;
 use judge::Judge;
 pub use space::Space;
 pub use tally::{Circumstances, Kind, Outcome};
-use tally::{Failure, Schedule, Tally};
+use tally::{Failure, Interleaving, Tally};
 
 /// The bounds that apply unless one is given. A run on a server takes a thousand times longer.
 const RUNS_IN_MEMORY: usize = 50_000;
@@ -149,7 +148,7 @@ pub fn explore(
     if !interrupted {
         simplest = simplify::with_fewest_sessions(&judge, engine, options, simplest)?;
     }
-    let mut finding = |(kind, Schedule { turns, .. })| {
+    let mut finding = |(kind, Interleaving { turns, .. })| {
         let turns = simplify::with_fewest_cues(&judge, engine, kind, turns)?;
         let scenario = space.scenario.in_turns(&turns)?;
         match Experiment::new(scenario.clone(), level, options.cancel).run_and_explain(engine) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::judge::Judge;
-use super::tally::{Kind, Schedule};
+use super::tally::{Interleaving, Kind};
 use super::{Options, search};
 use crate::engine::Engine;
 use crate::error::Result;
@@ -20,15 +20,15 @@ pub fn with_fewest_sessions(
     judge: &Judge,
     engine: &mut dyn Engine,
     options: Options,
-    mut found: BTreeMap<Kind, Schedule>,
-) -> Result<BTreeMap<Kind, Schedule>> {
+    mut found: BTreeMap<Kind, Interleaving>,
+) -> Result<BTreeMap<Kind, Interleaving>> {
     let sessions = judge.space.scenario.sessions.len();
     let bound = options.bound(engine) / SHRINKING_SHARE;
     let options = Options { prune: true, max_runs: Some(bound.max(20)), ..options };
     let mut open: BTreeSet<Kind> = found.keys().copied().collect();
     // One session alone can only break a rule, and then the sessions in a row do so too.
     for size in 2..sessions {
-        let mut best: BTreeMap<Kind, Schedule> = BTreeMap::new();
+        let mut best: BTreeMap<Kind, Interleaving> = BTreeMap::new();
         for kept in
             (0..sessions).combinations(size).take(SESSION_SETS).take_while(|_| !open.is_empty())
         {
@@ -43,7 +43,7 @@ pub fn with_fewest_sessions(
             let alone = Judge::kinds_in(&in_a_row, judge.level, engine, &judge.experiment.cancel)
                 .unwrap_or_default();
             for (kind, schedule) in tally.simplest {
-                let schedule = Schedule {
+                let schedule = Interleaving {
                     turns: schedule.turns.iter().map(|turn| part.origin(*turn)).collect(),
                     ..schedule
                 };

@@ -30,7 +30,7 @@ impl Kind {
 
 /// Simpler ones sort first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Schedule {
+pub struct Interleaving {
     pub detours: Detours,
     pub switches: usize,
     pub turns: Vec<Turn>,
@@ -86,7 +86,7 @@ pub struct Tally {
     pub commits_a_write: bool,
     /// By digest. They are spelt out only if that was asked for.
     pub outcomes: BTreeMap<u128, Option<Box<Outcome>>>,
-    pub simplest: BTreeMap<Kind, Schedule>,
+    pub simplest: BTreeMap<Kind, Interleaving>,
     pub undecided: Option<&'static str>,
     pub failures: BTreeSet<Failure>,
     pub waiting_steps: BTreeSet<usize>,
@@ -120,7 +120,7 @@ impl Tally {
         self.undecided = self.undecided.max(reason);
     }
 
-    pub fn offer(&mut self, kind: Kind, schedule: Schedule) {
+    pub fn offer(&mut self, kind: Kind, schedule: Interleaving) {
         if self.simplest.get(&kind).is_none_or(|known| schedule < *known) {
             self.simplest.insert(kind, schedule);
         }

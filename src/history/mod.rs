@@ -16,8 +16,6 @@ mod transactions;
 use std::fmt::Display;
 use std::io::Read;
 
-use clap::ValueEnum;
-
 use crate::error::{Error, Result};
 pub use atom::{Atom, Spellings};
 pub use operations::{Call, Object, Operation, Operations, Time};
@@ -38,19 +36,20 @@ pub enum Outcome {
 }
 
 /// What a history's operations work on.
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Subject {
     /// Transactions that read lists and append to them
-    #[value(alias = "elle-list-append")]
+    #[cfg_attr(feature = "cli", value(alias = "elle-list-append"))]
     ListAppend,
     /// Transactions that read and write registers
-    #[value(alias = "elle-rw-register")]
+    #[cfg_attr(feature = "cli", value(alias = "elle-rw-register"))]
     RwRegister,
     /// Single reads, writes and compare-and-sets
-    #[value(aliases = ["knossos-cas-register", "register", "knossos-register"])]
+    #[cfg_attr(feature = "cli", value(aliases = ["knossos-cas-register", "register", "knossos-register"]))]
     CasRegister,
     /// Acquiring and releasing a lock
-    #[value(alias = "knossos-mutex")]
+    #[cfg_attr(feature = "cli", value(alias = "knossos-mutex"))]
     Mutex,
 }
 
@@ -104,8 +103,13 @@ impl Mistake {
 }
 
 impl Subject {
-    pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ListAppend => "list-append",
+            Self::RwRegister => "rw-register",
+            Self::CasRegister => "cas-register",
+            Self::Mutex => "mutex",
+        }
     }
 
     /// What the file shows, or else what the user said.

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::atom::{Atom, Numbering};
 use super::caveat::Caveat;
 use super::event::{Batch, Event, Payload, Step};
-use super::transactions::{Action, Op, Transaction, Transactions, TxnId, Workload};
+use super::transactions::{Action, MicroOp, Transaction, Transactions, TxnId, Workload};
 use super::{Mistake, Outcome, Reading};
 
 /// How many of a key's lists a read is compared with before it gets its own.
@@ -139,7 +139,7 @@ impl Pairing {
             if let Some(workload) = workload {
                 self.first_lines[workload as usize].get_or_insert(line);
             }
-            self.history.ops.push(Op { txn, key, action });
+            self.history.ops.push(MicroOp { txn, key, action });
         }
         let (process, ops) = (process as u32, first..self.history.ops.len() as u32);
         self.history.all.push(Transaction { outcome, process, follows, began, ops, line, index });

@@ -10,14 +10,15 @@ pub type TxnId = u32;
 /// An index into [`Transactions::ops`].
 pub type OpId = u32;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Workload {
     /// Each key holds a list. A read shows the order of all appends so far
-    #[value(alias = "elle-list-append")]
+    #[cfg_attr(feature = "cli", value(alias = "elle-list-append"))]
     #[default]
     ListAppend,
     /// Each key holds one value, which a write replaces
-    #[value(alias = "elle-rw-register")]
+    #[cfg_attr(feature = "cli", value(alias = "elle-rw-register"))]
     RwRegister,
 }
 
@@ -26,7 +27,7 @@ pub struct Transactions {
     pub workload: Workload,
     /// In the order in which they ended. Those that never did come last.
     pub all: Vec<Transaction>,
-    pub ops: Vec<Op>,
+    pub ops: Vec<MicroOp>,
     pub keys: Vec<Atom>,
     pub processes: Vec<Atom>,
     /// Most reads of a key are prefixes of one list, which is kept once.
@@ -51,7 +52,7 @@ pub struct Transaction {
 }
 
 #[derive(Clone, Copy)]
-pub struct Op {
+pub struct MicroOp {
     pub txn: TxnId,
     /// An index into [`Transactions::keys`].
     pub key: u32,
@@ -82,7 +83,7 @@ impl Workload {
 }
 
 impl Transactions {
-    pub fn op(&self, op: OpId) -> Op {
+    pub fn op(&self, op: OpId) -> MicroOp {
         self.ops[op as usize]
     }
 

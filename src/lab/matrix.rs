@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Experiment, Finding, Prevention, Run, Verdict};
+use super::{Cycle, Experiment, Prevention, Run, Verdict};
 use crate::cancel::Cancel;
 use crate::check::{Anomaly, CycleClass, Order, Shape};
 use crate::engine::{EngineChoice, Level, SessionId};
@@ -91,9 +91,9 @@ impl Cell {
 
 impl Run {
     /// What else is wrong with a run that avoided the anomaly which its scenario is about.
-    pub fn other_anomaly(&self) -> Option<&Finding> {
+    pub fn other_anomaly(&self) -> Option<&Cycle> {
         let wanted = self.scenario.heading.anomaly.as_deref()?;
-        let is_wanted = |finding: &Finding| {
+        let is_wanted = |finding: &Cycle| {
             [&finding.anomaly.to_string(), finding.name]
                 .iter()
                 .any(|name| name.eq_ignore_ascii_case(wanted))
@@ -142,7 +142,7 @@ impl Column {
     }
 
     /// A cycle among whole requests says nothing of a level, which only knows transactions.
-    fn anomalies(&self) -> impl Iterator<Item = &Finding> {
+    fn anomalies(&self) -> impl Iterator<Item = &Cycle> {
         self.runs()
             .filter(|run| !run.graph.has_requests_as_nodes)
             .flat_map(|run| &run.graph.findings)
@@ -159,7 +159,7 @@ impl Column {
 
     /// The strongest model that none of its runs refutes.
     pub fn model(&self) -> &'static str {
-        let strength = |finding: &Finding| match finding.anomaly {
+        let strength = |finding: &Cycle| match finding.anomaly {
             Anomaly::Cycle(CycleClass { order: Order::Process | Order::Realtime, .. }) => 4,
             Anomaly::Cycle(CycleClass { shape: Shape::G0, .. }) => 0,
 

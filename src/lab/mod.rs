@@ -25,14 +25,13 @@ use crate::engine::{
 use crate::error::{Error, Result};
 use crate::scenario::{Invariant, Scenario, Statement};
 use crate::sql::command::{Command, Isolation};
-pub use graph::{Change, Dependency, Finding, Graph, UnlinkedWrite};
+pub use graph::{Change, Cycle, Dependency, Graph, UnlinkedWrite};
 pub use outcome::{Prevention, Verdict};
 pub use player::Player;
-use recorder::Recorder;
 pub use replay::Replay;
 pub use requests::overwrites_in;
 pub use tester::{Line, transcript};
-pub use trace::{Fate, Moment, Op, Skip, StepStatus, Trace};
+pub use trace::{Fate, Moment, Op, Skip, StepStatus, Trace, Transaction};
 use volatility::Volatility;
 
 /// How many orders of whole sessions are tried, to learn what needs no concurrency.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use itertools::Itertools;
 
 use super::Experiment;
-use super::trace::{Fate, Moment, Op, Sent, Trace, Transaction};
+use super::trace::{Fate, Moment, Notice, Op, Origin, Sent, Trace, Transaction};
 use crate::engine::{
     Dialect, Engine, Event, Fallout, Holds, Reply, Request, Resource, SessionId, Status, Unblock,
     Wait,
@@ -37,7 +37,6 @@ pub struct Connection {
     pub waits_for: Option<Wait>,
     /// The transaction that is open between statements.
     pub block: Option<usize>,
-    pub notices: Vec<String>,
     poisoned: bool,
     transactions: usize,
     default_isolation: Isolation,
@@ -65,7 +64,6 @@ impl Recorder {
             waits_for: None,
             block: None,
             poisoned: false,
-            notices: Vec::new(),
             transactions: 0,
             default_isolation: experiment.level.isolation,
             chosen_isolation: None,
@@ -91,8 +89,9 @@ impl Recorder {
         session: SessionId,
         step: Option<usize>,
         request: Request,
+        origin: Origin,
     ) -> Result<Vec<Arc<Op>>> {
-        self.start(engine, session, step, request, false)?;
+        self.start(engine, session, step, request, origin)?;
         self.settle(engine)
     }
 
@@ -109,8 +108,7 @@ impl Recorder {
             .iter()
             .rfind(|op| op.sent.session == session)
             .and_then(|op| op.sent.step);
-        self.start(engine, session, step, Request { holds, ..COMMIT.clone() }, true)?;
-        self.settle(engine)
+        self.send(engine, session, step, Request { holds, ..COMMIT.clone() }, Origin::Autocommit)
     }
 
     fn start(
@@ -119,7 +117,7 @@ impl Recorder {
         session: SessionId,
         step: Option<usize>,
         mut request: Request,
-        is_autocommit: bool,
+        origin: Origin,
     ) -> Result<()> {
         let modes = match &request.command {
             Command::Begin(modes)
@@ -139,23 +137,35 @@ impl Recorder {
         let txn = owner
             .block
             .or_else(|| needs_transaction(&request.command).then(|| self.begin(session, at)));
-        let is_busy = |(other, about): (SessionId, &Connection)| {
-            other != session && (about.block.is_some() || about.in_flight.is_some())
-        };
-        let had_company = self.sessions.iter().enumerate().any(is_busy);
+        let had_company = request.facts.senses_locks()
+            && (0..self.sessions.len()).any(|other| other != session && self.may_hold_locks(other));
         engine.start(session, &request)?;
         self.sessions[session].in_flight = Some(Sent {
             step,
             session,
             txn,
             request,
-            is_autocommit,
+            origin,
             isolation,
             had_company,
             at,
             wait: None,
         });
         Ok(())
+    }
+
+    fn may_hold_locks(&self, session: SessionId) -> bool {
+        let Connection { block, poisoned, .. } = self.sessions[session];
+        let has_sent = |is_it: fn(&Command) -> bool| {
+            block.is_some_and(|txn| {
+                self.trace.ops_of(txn).any(|(_, op)| is_it(&op.sent.request.command))
+            })
+        };
+        // An error frees all that was locked since the last savepoint.
+        self.is_waiting(session)
+            || (has_sent(|command| {
+                matches!(command, Command::Data | Command::Schema | Command::LockTable)
+            }) && (!poisoned || has_sent(|command| matches!(command, Command::Savepoint(_)))))
     }
 
     fn settle(&mut self, engine: &mut dyn Engine) -> Result<Vec<Arc<Op>>> {
@@ -209,7 +219,7 @@ impl Recorder {
 
     /// Rolls back the session's transaction, of which the application then uses nothing.
     pub fn abandon(&mut self, engine: &mut dyn Engine, session: SessionId) -> Result<Vec<Arc<Op>>> {
-        self.send(engine, session, None, Request::new("ROLLBACK"))
+        self.send(engine, session, None, Request::new("ROLLBACK"), Origin::Script)
     }
 
     /// Without a write log, a routine may have written too. The replay rolls that back just the same.
@@ -250,7 +260,9 @@ impl Recorder {
         self.released.clear();
         for event in events {
             match event {
-                Event::Notice(session, notice) => self.sessions[session].notices.push(notice),
+                Event::Notice(session, text) => {
+                    self.trace.notices.push(Notice { session, text, at: self.trace.ops.len() })
+                }
                 Event::Done(session, reply) => finished.extend(self.finish(session, reply)),
                 Event::Released(session) => {
                     self.sessions[session].waits_for = None;
@@ -353,7 +365,7 @@ impl Recorder {
     }
 
     /// Fails on the first op whose error is the author's mistake, since that is never a verdict.
-    pub fn refuse_mistakes(&self, ops: &[Arc<Op>]) -> Result<()> {
+    pub fn refuse_mistakes<'a>(&self, ops: impl Iterator<Item = &'a Arc<Op>>) -> Result<()> {
         // Where steps change the schema, a missing table can be a result of the race itself.
         let may_be_a_race = |error: &SqlError| {
             [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_COLUMN, SqlState::DUPLICATE_TABLE]

@@ -1,14 +1,13 @@
-//! Playing one permutation of a `.spec` file by isolationtester's rules: every step is sent, in
-//! the given order, and markers decide when a step counts as complete.
+//! isolationtester's view of a permutation of a `.spec` file: when a step counts as complete, which
+//! markers can put off, and in what order results and notices are printed. A [`Player`] plays it.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::trace::{Op, Trace};
-use super::{Experiment, Recorder};
-use crate::engine::{Answer, Engine, Request, Runner, SessionId, SessionSpec, Setup};
+use super::trace::{Origin, Trace};
+use super::{Experiment, Player};
+use crate::engine::{Answer, Engine, Runner, SessionId, SessionSpec, Setup};
 use crate::error::{Error, Result};
-use crate::scenario::{Action, Fixture, Marker, Statement};
+use crate::scenario::{Action, Fixture, Marker, Scenario, Statement};
 use crate::sql::command::{Command, Isolation};
 use crate::sql::{SqlError, SqlState};
 
@@ -23,23 +22,21 @@ pub enum Line {
 
 struct Tester<'a> {
     engine: &'a mut dyn Engine,
-    recorder: Recorder,
+    scenario: Arc<Scenario>,
+    player: Player,
     sessions: Vec<Client>,
     /// The sessions whose steps have been reported as waiting, oldest first.
     waiting: Vec<SessionId>,
     lines: Vec<Line>,
-    /// A transcript prints any error, as the tool does. A run that gets verdicts refuses mistakes.
-    is_transcript: bool,
+    /// How many of the trace's ops and notices have been dealt out to their sessions.
+    ops_seen: usize,
+    notices_seen: usize,
 }
 
 #[derive(Default)]
 struct Client {
     /// The step that has been sent and not yet reported as complete.
     active: Option<usize>,
-    unsent: VecDeque<Statement>,
-    has_several: bool,
-    /// Several statements in one step share a transaction, unless they manage their own.
-    in_implicit_block: bool,
     /// Notices that come before the step's own line, and the results that come after it.
     early: Vec<Line>,
     results: Vec<Line>,
@@ -48,10 +45,9 @@ struct Client {
 }
 
 pub fn play(experiment: &Experiment, engine: &mut dyn Engine, has_log: bool) -> Result<Trace> {
-    let mut tester = Tester::new(experiment, engine, false, has_log)?;
+    let mut tester = Tester::new(experiment, engine, has_log, |_| false)?;
     tester.play()?;
-    tester.recorder.roll_back_open_transactions(tester.engine)?;
-    Ok(tester.recorder.trace)
+    tester.player.finish(tester.engine)
 }
 
 /// Plays a permutation between its setup and teardown, with no write log and no verdicts.
@@ -60,7 +56,12 @@ pub fn transcript(experiment: &Experiment, engine: &mut dyn Engine) -> Result<Ve
     let fixture = scenario.fixture.clone().unwrap_or_default();
     let runner = Runner::Tester { spec: scenario.name.clone(), transcript: true };
     let loaded = experiment.load(engine, &Setup { runner, ..experiment.setup.clone() })?;
-    let mut tester = Tester::new(experiment, engine, true, false)?;
+    // A transcript prints any error, as the tool does. The built-in engine's may be its own limits.
+    let tolerates: fn(&SqlError) -> bool = match engine.is_deterministic() {
+        true => |error| error.code == SqlState::UNDEFINED_TABLE,
+        false => |_| true,
+    };
+    let mut tester = Tester::new(experiment, engine, false, tolerates)?;
     tester
         .lines
         .extend(fixture.setup_ends.iter().map(|end| Line::Rows(loaded.answers[*end].clone())));
@@ -95,24 +96,26 @@ impl<'a> Tester<'a> {
     fn new(
         experiment: &Experiment,
         engine: &'a mut dyn Engine,
-        is_transcript: bool,
         has_log: bool,
+        tolerates: fn(&SqlError) -> bool,
     ) -> Result<Self> {
         experiment.open_sessions(engine, true)?;
-        let recorder = Recorder::new(experiment, engine.identity().profile.dialect, has_log);
-        let sessions = recorder.sessions.iter().map(|_| Client::default()).collect();
+        let scenario = experiment.scenario.clone();
         Ok(Self {
+            player: Player::new(experiment, engine.identity().profile.dialect, has_log)
+                .tolerating(tolerates),
+            sessions: scenario.sessions.iter().map(|_| Client::default()).collect(),
             engine,
-            recorder,
-            sessions,
+            scenario,
             waiting: Vec::new(),
             lines: Vec::new(),
-            is_transcript,
+            ops_seen: 0,
+            notices_seen: 0,
         })
     }
 
     fn play(&mut self) -> Result<()> {
-        let scenario = self.recorder.scenario.clone();
+        let scenario = self.scenario.clone();
         let fixture: Arc<Fixture> = scenario.fixture.clone().unwrap_or_default();
         self.run_blocks(&fixture.session_setups, true)?;
         for (step, written) in scenario.steps.iter().enumerate() {
@@ -120,7 +123,9 @@ impl<'a> Tester<'a> {
             self.await_completion(session)?;
             self.sessions[session].notices_at_start =
                 self.sessions.iter().map(|client| client.notices_seen).collect();
-            self.send(session, Some(step), written.statements())?;
+            self.sessions[session].active = Some(step);
+            self.player.feed(self.engine, step)?;
+            self.collect();
             let waits =
                 self.markers(step).contains(&Marker::WaitsOnce) || !self.is_complete(session);
             self.lines.push(Line::Step { step, waiting: waits });
@@ -139,8 +144,9 @@ impl<'a> Tester<'a> {
     /// Runs each session's setup or teardown. Only its last result is printed.
     fn run_blocks(&mut self, blocks: &[Vec<Statement>], must_succeed: bool) -> Result<()> {
         for (session, block) in blocks.iter().enumerate().filter(|(_, block)| !block.is_empty()) {
-            self.send(session, None, block)?;
-            while self.recorder.is_waiting(session) {
+            self.player.feed_block(self.engine, session, block)?;
+            self.collect();
+            while !self.player.is_free(session) {
                 self.outwait()?;
             }
             let client = &mut self.sessions[session];
@@ -152,7 +158,7 @@ impl<'a> Tester<'a> {
             );
             match last {
                 Some(Line::Error(error)) if must_succeed => {
-                    return Err(self.recorder.scenario.mistake(&block[0].sql, &error));
+                    return Err(self.scenario.mistake(&block[0].sql, &error));
                 }
                 last => self.lines.extend(last),
             }
@@ -161,95 +167,39 @@ impl<'a> Tester<'a> {
     }
 
     fn markers(&self, step: usize) -> &[Marker] {
-        match &self.recorder.scenario.steps[step].action {
+        match &self.scenario.steps[step].action {
             Action::Verbatim { markers, .. } => markers,
             _ => &[],
         }
     }
 
-    fn send(
-        &mut self,
-        session: SessionId,
-        step: Option<usize>,
-        statements: &[Statement],
-    ) -> Result<()> {
-        let client = &mut self.sessions[session];
-        (client.active, client.unsent, client.has_several) =
-            (step, statements.iter().cloned().collect(), statements.len() > 1);
-        self.pump()
-    }
-
-    /// Sends the rest of each step that is under way, until all are done or waiting.
-    fn pump(&mut self) -> Result<()> {
-        let has_more = |this: &Self, session: &SessionId| {
-            !this.recorder.is_waiting(*session)
-                && (this.sessions[*session].in_implicit_block
-                    || !this.sessions[*session].unsent.is_empty())
-        };
-        while let Some(session) = (0..self.sessions.len()).find(|session| has_more(self, session)) {
-            let (client, in_block) =
-                (&mut self.sessions[session], self.recorder.sessions[session].block.is_some());
-            let request = match client.unsent.front().map(|next| &next.command) {
-                None => Request::new("COMMIT"),
-                Some(Command::Data | Command::Schema | Command::LockTable)
-                    if client.has_several && !in_block =>
-                {
-                    client.in_implicit_block = true;
-                    Request::new("BEGIN")
-                }
-                Some(Command::Begin(_)) if client.in_implicit_block => {
-                    client.in_implicit_block = false;
-                    client.unsent.pop_front();
-                    continue;
-                }
-                Some(_) => client
-                    .unsent
-                    .pop_front()
-                    .map_or_else(|| Request::new(""), |statement| statement.request()),
-            };
-            client.in_implicit_block &= !request.command.ends_transaction();
-            let finished = self.recorder.send(self.engine, session, client.active, request)?;
-            self.collect(&finished)?;
-        }
-        Ok(())
-    }
-
-    fn collect(&mut self, finished: &[Arc<Op>]) -> Result<()> {
-        let is_refusal = |op: &&Arc<Op>| {
-            !self.is_transcript
-                || (self.engine.is_deterministic()
-                    && op.error().is_some_and(|error| error.code != SqlState::UNDEFINED_TABLE))
-        };
-        self.recorder
-            .refuse_mistakes(&finished.iter().filter(is_refusal).cloned().collect::<Vec<_>>())?;
-        for (session, (client, connection)) in
-            self.sessions.iter_mut().zip(&mut self.recorder.sessions).enumerate()
-        {
-            client.notices_seen += connection.notices.len();
-            let lines =
-                if client.results.is_empty() { &mut client.early } else { &mut client.results };
-            lines.extend(connection.notices.drain(..).map(|notice| Line::Notice(session, notice)));
-        }
-        for op in finished {
-            let client = &mut self.sessions[op.sent.session];
+    /// Deals out what has happened since the last look.
+    fn collect(&mut self) {
+        let Trace { ops, notices, .. } = self.player.trace();
+        for at in self.ops_seen..=ops.len() {
+            for notice in notices[self.notices_seen..].iter().take_while(|notice| notice.at <= at) {
+                let client = &mut self.sessions[notice.session];
+                let lines =
+                    if client.results.is_empty() { &mut client.early } else { &mut client.results };
+                lines.push(Line::Notice(notice.session, notice.text.clone()));
+                client.notices_seen += 1;
+                self.notices_seen += 1;
+            }
+            let Some(op) = ops.get(at) else { break };
+            let results = &mut self.sessions[op.sent.session].results;
             match &op.reply.outcome {
                 Ok(_)
-                    if client.in_implicit_block
-                        && matches!(op.sent.request.command, Command::Begin(_)) => {}
-                Ok(answer) => client.results.push(Line::Rows(answer.clone())),
-                Err(failure) => {
-                    client.results.push(Line::Error(failure.error.clone()));
-                    client.unsent.clear();
-                }
+                    if op.sent.origin == Origin::ImplicitBlock
+                        && !op.sent.request.command.ends_transaction() => {}
+                Ok(answer) => results.push(Line::Rows(answer.clone())),
+                Err(failure) => results.push(Line::Error(failure.error.clone())),
             }
         }
-        Ok(())
+        self.ops_seen = ops.len();
     }
 
     fn outwait(&mut self) -> Result<()> {
-        let finished = self.recorder.outwait(self.engine)?;
-        self.collect(&finished)?;
-        self.pump()
+        self.player.outwait(self.engine).map(|()| self.collect())
     }
 
     /// Looks at a session, which is when its notices get printed.
@@ -260,13 +210,13 @@ impl<'a> Tester<'a> {
             Marker::WaitsOnce => false,
             Marker::After { session, step } => self.sessions[*session]
                 .active
-                .is_some_and(|active| self.recorder.scenario.steps[active].name() == Some(step)),
+                .is_some_and(|active| self.scenario.steps[active].name() == Some(step)),
             Marker::AfterNotices { session, count } => {
                 let other = &self.sessions[*session];
                 other.notices_seen - other.early.len() < client.notices_at_start[*session] + count
             }
         };
-        !self.recorder.is_waiting(session)
+        self.player.is_free(session)
             && !client.active.is_some_and(|step| self.markers(step).iter().any(holds_back))
     }
 
@@ -293,7 +243,7 @@ impl<'a> Tester<'a> {
 
     fn await_completion(&mut self, session: SessionId) -> Result<()> {
         while self.sessions[session].active.is_some() {
-            if self.recorder.is_waiting(session) {
+            if !self.player.is_free(session) {
                 self.outwait()?;
                 continue;
             }

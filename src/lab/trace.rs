@@ -15,6 +15,7 @@ pub struct Trace {
     /// In the order in which they began.
     pub transactions: Vec<Transaction>,
     pub timeline: Vec<Moment>,
+    pub notices: Vec<Notice>,
     /// Whether each op's writes are known.
     pub has_log: bool,
     /// The sessions that are judged as wholes.
@@ -44,15 +45,38 @@ pub struct Sent {
     /// `None` for a SET or the like outside any transaction.
     pub txn: Option<usize>,
     pub request: Request,
-    /// It is the commit of its step's statement, which stood outside any transaction.
-    pub is_autocommit: bool,
+    pub origin: Origin,
     pub isolation: Isolation,
-    /// Whether another session was in a transaction when it was sent.
+    /// For one that can sense locks: whether another transaction may have held any.
     pub had_company: bool,
     /// How many ops had finished when it was sent.
     pub at: usize,
     /// What it was first seen waiting for.
     pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    Script,
+    /// It is the commit of its step's statement, which stood outside any transaction.
+    Autocommit,
+    /// It is the BEGIN or COMMIT around a step of several statements.
+    ImplicitBlock,
+}
+
+impl Sent {
+    pub fn is_autocommit(&self) -> bool {
+        self.origin == Origin::Autocommit
+    }
+}
+
+/// A server's message to a session.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub session: SessionId,
+    pub text: String,
+    /// How many ops had finished when it came.
+    pub at: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -292,7 +316,7 @@ impl Trace {
                     let op = &self.ops[*at];
                     let Some(step) = op.sent.step else { continue };
                     let status = &mut statuses[step];
-                    if op.sent.is_autocommit {
+                    if op.sent.is_autocommit() {
                         status.error = op.error();
                         continue;
                     }

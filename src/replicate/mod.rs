@@ -12,7 +12,7 @@ use crate::check::Validity;
 use crate::check::registers::{Answer, Consistency, Question};
 use crate::history::Operations;
 pub use schedule::CLIENTS;
-use schedule::Schedule;
+use schedule::Timetable;
 pub use setup::{Clock, Lesson, MOST_REPLICAS, Minority, Setup};
 pub use simulation::{Content, Happening, Run, Version};
 
@@ -49,7 +49,7 @@ pub struct Example {
 
 impl Totals {
     fn of(setup: Setup, seed: u64) -> Self {
-        let run = simulation::play(setup, &Schedule::from_seed(seed));
+        let run = simulation::play(setup, &Timetable::from_seed(seed));
         let mut totals = Self { messages: run.messages() as u64, ..Self::default() };
         for (count, (_, verdict)) in
             totals.broken.iter_mut().zip(Question::of_all().verdicts(&run.history()))
@@ -102,7 +102,7 @@ impl Survey {
     pub fn compare(setups: &[Setup], seeds: Range<u64>) -> Vec<Self> {
         let mut surveys: Vec<Self> =
             setups.iter().map(|setup| Self::count(*setup, seeds.clone())).collect();
-        let smallest: Vec<Option<Schedule>> =
+        let smallest: Vec<Option<Timetable>> =
             surveys.iter().map(Self::smallest_violation).collect();
         for (survey, own) in surveys.iter_mut().zip(&smallest) {
             survey.example = own.as_ref().or(smallest.iter().flatten().next()).map(|schedule| {
@@ -119,19 +119,19 @@ impl Survey {
         surveys
     }
 
-    fn smallest_violation(&self) -> Option<Schedule> {
+    fn smallest_violation(&self) -> Option<Timetable> {
         let question = Question { shown: vec![Consistency::Linearizable], ..Question::of_all() };
-        let violates = |schedule: &Schedule| {
+        let violates = |schedule: &Timetable| {
             question.verdicts(&simulation::play(self.setup, schedule).history())[0].1.validity()
                 == Validity::Invalid
         };
         let shrink = |seed: &u64| {
-            std::iter::successors(Some(Schedule::from_seed(*seed)), |schedule| {
+            std::iter::successors(Some(Timetable::from_seed(*seed)), |schedule| {
                 schedule.simpler().find(violates)
             })
             .last()
         };
-        let size = |schedule: &Schedule| {
+        let size = |schedule: &Timetable| {
             let run = simulation::play(self.setup, schedule);
             (run.requests.len(), run.requests.iter().map(|request| request.end).max())
         };

@@ -13,7 +13,7 @@ const REQUESTS: usize = 9;
 pub const LONGEST_DELAY: Tick = 60;
 
 #[derive(Clone)]
-pub struct Schedule {
+pub struct Timetable {
     /// In the order in which they are due.
     pub requests: Vec<Request>,
     /// How far each replica's clock is off, in percent of the skew.
@@ -34,7 +34,7 @@ pub struct Request {
     pub delays: [[Tick; 4]; MOST_REPLICAS],
 }
 
-impl Schedule {
+impl Timetable {
     pub fn from_seed(seed: u64) -> Self {
         let mut dice = fastrand::Rng::with_seed(seed);
         let mut due = 0;

@@ -1,6 +1,5 @@
 //! How the register is replicated, and the lessons that compare two ways.
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -26,7 +25,8 @@ pub struct Setup {
 }
 
 /// Where a write's version comes from.
-#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum Clock {
     /// One more than the highest version that a read quorum has
@@ -34,12 +34,13 @@ pub enum Clock {
     /// The coordinator's own clock, which may be off by the skew
     Wall,
     /// The latest that the time can be; no answer leaves until that time has surely passed
-    #[value(alias = "commit-wait")]
+    #[cfg_attr(feature = "cli", value(alias = "commit-wait"))]
     Bounded,
 }
 
 /// What a replica does that cannot reach a quorum.
-#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum Minority {
     /// A replica that cannot reach a quorum gives an error

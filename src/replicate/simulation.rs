@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::schedule::{CLIENTS, LONGEST_DELAY, Schedule, Tick};
+use super::schedule::{CLIENTS, LONGEST_DELAY, Tick, Timetable};
 use super::setup::{Clock, Minority, Setup};
 use crate::history::{Atom, Call, Operation, Operations, Spellings, Time};
 
@@ -86,7 +86,7 @@ pub struct Run {
 
 struct World<'a> {
     setup: Setup,
-    schedule: &'a Schedule,
+    schedule: &'a Timetable,
     now: Tick,
     /// By time, and then in the order in which they were planned.
     agenda: BTreeMap<(Tick, usize), Event>,
@@ -95,7 +95,7 @@ struct World<'a> {
     run: Run,
 }
 
-pub fn play(setup: Setup, schedule: &Schedule) -> Run {
+pub fn play(setup: Setup, schedule: &Timetable) -> Run {
     let mut values = 1..;
     let requests = schedule.requests.iter().map(|request| Progress {
         client: request.client,

@@ -1,27 +1,22 @@
-//! Views of the lab's results. Nothing here decides anything.
+//! Views of the lab's results, with a module for each kind of result. Nothing here decides anything.
 
 pub mod advise;
-pub mod caveats;
-mod chart;
-pub mod diagram;
+pub mod catalogue;
+pub mod check;
+#[cfg(feature = "servers")]
+pub mod clean;
 pub mod explore;
-mod grid;
 pub mod history;
 pub mod html;
 pub mod json;
+pub mod layout;
 pub mod matrix;
-mod page;
-mod picture;
-pub mod proof;
 pub mod registers;
-mod remarks;
 pub mod replicate;
 pub mod run;
+#[cfg(feature = "servers")]
 pub mod stress;
-pub mod tester;
-pub mod text;
-pub mod textbook;
 mod words;
 
-pub use page::{Medium, Page, Tone, printable};
+pub use layout::page::{Medium, Page, Tone, printable};
 pub use words::warnings;

@@ -15,7 +15,8 @@ pub struct Rules {
 }
 
 /// What should appear to run alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Unit {
     /// Each session is one request, however many transactions it has
     Session,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sqlparser::ast;
 
-use super::expr::{Expr, Op};
+use super::expr::{Expr, Operator};
 use super::value::{Declared, EnumType};
 use super::{SqlError, SqlResult, SqlState};
 
@@ -167,15 +167,16 @@ impl Table {
 
     /// Whether a foreign key could point at this column. Changing one takes the strongest row lock.
     pub fn is_key_column(&self, column: usize) -> bool {
-        let is_column = |key: &Expr| matches!(key.op, Op::Column(_, at) if at == column);
+        let is_column = |key: &Expr| matches!(key.op, Operator::Column(_, at) if at == column);
         self.indexes
             .iter()
             .any(|index| index.keys.iter().any(is_column) && index.referable_columns().is_some())
     }
 
     pub fn is_indexed(&self, column: usize) -> bool {
-        let reads =
-            |expr: &Expr| expr.any(&|part| matches!(part.op, Op::Column(_, at) if at == column));
+        let reads = |expr: &Expr| {
+            expr.any(&|part| matches!(part.op, Operator::Column(_, at) if at == column))
+        };
         let covers = |index: &Index| {
             index.included.contains(&column) || index.keys.iter().chain(&index.condition).any(reads)
         };
@@ -187,7 +188,7 @@ impl Index {
     /// Its columns, if it is unique over plain columns and all rows.
     pub fn referable_columns(&self) -> Option<Vec<usize>> {
         let plain = |key: &Expr| match key.op {
-            Op::Column(_, at) => Some(at),
+            Operator::Column(_, at) => Some(at),
             _ => None,
         };
         (self.unique && self.condition.is_empty()).then(|| self.keys.iter().map(plain).collect())?

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use maud::Markup;
+use serde::{Deserialize, Serialize};
 
 use crate::cancel::Cancel;
 use crate::engine::{Engine, EngineChoice, Level, Profile};
 use crate::error::{Error, Result};
-use crate::explore::{self, Options, Space, advise};
+use crate::explore::{Options, Space};
 use crate::lab::Experiment;
 use crate::lab::matrix::Panel;
 use crate::report::html::classroom::{self, EngineLevel, Showing};
 use crate::report::matrix::Matrix;
 use crate::scenario::{Scenario, Script, catalogue};
 use crate::sql::command::Isolation;
+use crate::{advise, explore};
 
 const MOST_COLUMNS: usize = 6;
 const MOST_STEPS: usize = 200;
@@ -47,6 +48,23 @@ enum Source {
 enum Edit {
     Reorder(Vec<usize>),
     Insert { place: usize, session: String, sql: String },
+}
+
+/// A part of the page, rendered here so that the page words nothing itself.
+#[derive(Default, Serialize)]
+pub struct Fragment {
+    /// For a run: the scenario and the columns that it shows, as the address should keep them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sql: Option<String>,
+    #[serde(rename = "seats", skip_serializing_if = "Vec::is_empty")]
+    columns: Vec<String>,
+    html: String,
+}
+
+impl From<Markup> for Fragment {
+    fn from(markup: Markup) -> Self {
+        Self { html: markup.into_string(), ..Self::default() }
+    }
 }
 
 pub struct Engines {
@@ -148,7 +166,7 @@ impl Engines {
         outcome
     }
 
-    pub fn run(&mut self, request: PageRequest, cancel: &Cancel) -> Result<Value> {
+    pub fn run(&mut self, request: PageRequest, cancel: &Cancel) -> Result<Fragment> {
         let (scenario, levels) = (request.scenario()?, self.levels(&request.columns)?);
         let mut show = |&(engine, level): &(usize, &'static Level)| {
             let mut experiment = Experiment::new(scenario.clone(), level, cancel);
@@ -174,18 +192,19 @@ impl Engines {
         });
         let columns =
             levels.iter().map(|level| self.engine_level(*level)).zip(showings).collect_vec();
-        Ok(json!({
-            "sql": scenario.file.text,
-            "seats": columns.iter().map(|(engine_level, _)| engine_level.id()).collect_vec(),
-            "html": classroom::stage(&scenario, &offered.map(|level| self.engine_level(level)).collect_vec(), &columns).into_string(),
-        }))
+        let offered = offered.map(|level| self.engine_level(level)).collect_vec();
+        Ok(Fragment {
+            sql: Some(scenario.file.text.clone()),
+            columns: columns.iter().map(|(engine_level, _)| engine_level.id()).collect(),
+            html: classroom::stage(&scenario, &offered, &columns).into_string(),
+        })
     }
 
     fn options(cancel: &Cancel) -> Options<'_> {
         Options { max_runs: Some(MOST_RUNS), ..Options::new(cancel) }
     }
 
-    pub fn explore(&mut self, request: PageRequest, cancel: &Cancel) -> Result<Value> {
+    pub fn explore(&mut self, request: PageRequest, cancel: &Cancel) -> Result<Fragment> {
         let (space, profile) = (Space::of(request.scenario()?), self.choices[0].profile);
         let levels = self
             .levels(&request.columns)?
@@ -197,11 +216,11 @@ impl Engines {
                 .map(|level| explore::explore(&space, level, engine, Self::options(cancel)))
                 .try_collect()
         })?;
-        Ok(json!({"html": classroom::explorations(&self.names[0], &all).into_string()}))
+        Ok(classroom::explorations(&self.names[0], &all).into())
     }
 
     /// Advice is for a real database, so the first engine stands in for PostgreSQL.
-    pub fn advise(&mut self, request: PageRequest, cancel: &Cancel) -> Result<Value> {
+    pub fn advise(&mut self, request: PageRequest, cancel: &Cancel) -> Result<Fragment> {
         let (scenario, postgres) = (request.scenario()?, Profile::named("postgres")?);
         let current = postgres.level_for(self.levels(&request.columns)?[0].1.isolation);
         let levels = postgres.levels_or_default(&[])?;
@@ -211,7 +230,7 @@ impl Engines {
         let engine_level = |level: &Level| {
             self.engine_level((0, self.choices[0].profile.level_for(level.isolation)))
         };
-        Ok(json!({"html": classroom::advice(&advice, engine_level).into_string()}))
+        Ok(classroom::advice(&advice, engine_level).into())
     }
 
     /// It plays only the catalogue, and only once.

@@ -14,7 +14,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use serde_json::{Value, json};
+use serde::Serialize;
 use tokio::sync::oneshot;
 
 use crate::cancel::Cancel;
@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::report::html::{PLAYER_SCRIPT, classroom};
 use crate::report::printable;
 use crate::scenario::catalogue;
-use engines::{Engines, PageRequest};
+use engines::{Engines, Fragment, PageRequest};
 
 const LARGEST_REQUEST: usize = 256 << 10;
 const LONGEST_QUEUE: usize = 32;
@@ -38,6 +38,14 @@ type Job = Box<dyn FnOnce(&mut Engines) + Send>;
 struct Queue {
     jobs: mpsc::SyncSender<Job>,
     shutdown: Cancel,
+}
+
+#[derive(Serialize)]
+struct Refusal<'a> {
+    error: String,
+    /// The text that has the mistake, and the line there.
+    sql: Option<&'a str>,
+    line: Option<usize>,
 }
 
 /// A page that has moved on no longer wants its answer, and must not keep others waiting.
@@ -60,10 +68,7 @@ pub fn serve(
         Error::new(format!("cannot listen on port {port}: {error}"))
             .help("choose another with --port")
     })?;
-    rayon::ThreadPoolBuilder::new()
-        .stack_size(crate::STACK_BYTES)
-        .build_global()
-        .map_err(Error::new)?;
+    crate::threads::pool().build_global().map_err(Error::new)?;
     let (mut engines, (queue, jobs)) =
         (Engines::open(choices, shutdown)?, mpsc::sync_channel::<Job>(LONGEST_QUEUE));
     let routes = routes(
@@ -98,7 +103,7 @@ fn routes(shell: String, queue: Queue) -> Router {
             move || async move { ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], text) },
         )
     };
-    let task = |work: fn(&mut Engines, PageRequest, &Cancel) -> Result<Value>| {
+    let task = |work: fn(&mut Engines, PageRequest, &Cancel) -> Result<Fragment>| {
         post(move |State(queue): State<Queue>, Json(request): Json<PageRequest>| {
             submit(queue, TIME_FOR_A_SCRIPT, move |engines, cancel| {
                 work(engines, request, cancel).map(Json)
@@ -159,7 +164,7 @@ async fn submit<T: IntoResponse + Send + 'static>(
                 .unzip();
             (
                 StatusCode::UNPROCESSABLE_ENTITY,
-                Json(json!({"error": printable(&error.to_string()), "sql": sql, "line": line})),
+                Json(Refusal { error: printable(&error.to_string()).to_string(), sql, line }),
             )
                 .into_response()
         }

@@ -246,6 +246,7 @@ fn a_pooler_must_keep_a_session_to_itself() {
 fn keeps_its_data(server: &mysql::Server) {
     let made = server.sql("CREATE DATABASE shop; CREATE TABLE shop.x (id int); INSERT INTO shop.x VALUES (1);
         CREATE USER wide@'127.0.0.1' IDENTIFIED BY 'p'; GRANT ALL ON *.* TO wide@'127.0.0.1'; REVOKE CREATE USER ON *.* FROM wide@'127.0.0.1';
+        CREATE USER narrow@'127.0.0.1' IDENTIFIED BY 'p'; GRANT ALL ON `isolab\\_scratch\\_%`.* TO narrow@'127.0.0.1';
         CREATE USER boss@'127.0.0.1' IDENTIFIED BY 'p'; GRANT ALL ON *.* TO boss@'127.0.0.1' WITH GRANT OPTION");
     assert_eq!(made.stderr, "");
     let state = || {
@@ -316,7 +317,7 @@ fn keeps_its_data(server: &mysql::Server) {
     assert!(eventually(|| server.sql("SHOW PROCESSLIST").stdout.contains("sleep(600)")));
     drop(lab);
     // One who cannot drop the account removes only the database.
-    for user in ["wide", "boss"] {
+    for user in ["narrow", "boss"] {
         assert!(eventually(|| isolab(&["clean", "-e", &url(user)]).stdout.contains("removed")));
     }
     assert_eq!(state(), before);

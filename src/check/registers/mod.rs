@@ -53,7 +53,7 @@ pub enum Verdict {
     /// A stronger model holds.
     Implied,
     Broken(Suspects),
-    Unknown(Doubt),
+    Unknown(Limitation),
 }
 
 /// Operations that break the model without any others.
@@ -61,7 +61,7 @@ pub enum Verdict {
 pub struct Suspects(Vec<usize>, Option<DeadEnd>);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Doubt {
+pub enum Limitation {
     BudgetSpent,
     /// The model speaks of reads and writes only.
     Swaps,
@@ -113,7 +113,7 @@ fn decide(part: &Part, model: Consistency, budget: &mut Budget) -> Verdict {
                 Outcome::Stuck(_) => None,
             })
         }
-        _ if part.has_swaps() => return Verdict::Unknown(Doubt::Swaps),
+        _ if part.has_swaps() => return Verdict::Unknown(Limitation::Swaps),
         Consistency::Causal => {
             sources::find(part, budget, |sources, budget| causal::views(part, sources, budget))
         }
@@ -124,7 +124,7 @@ fn decide(part: &Part, model: Consistency, budget: &mut Budget) -> Verdict {
     match orders {
         Ok(Some(orders)) => holds(orders),
         Ok(None) => Verdict::Broken(Suspects(part.ids(0..part.ops.len()), None)),
-        Err(Spent) => Verdict::Unknown(Doubt::BudgetSpent),
+        Err(Spent) => Verdict::Unknown(Limitation::BudgetSpent),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::history::{Atom, Call, Operations, Time};
 pub type State = u32;
 
 #[derive(Clone, Copy)]
-pub struct Op {
+pub struct Access {
     /// An index into [`Operations::all`].
     pub id: usize,
     pub client: u32,
@@ -23,7 +23,7 @@ pub struct Op {
     pub end: Time,
 }
 
-impl Op {
+impl Access {
     /// It got no answer, so it need not have happened.
     pub fn is_optional(&self) -> bool {
         self.end == Time::NEVER
@@ -38,7 +38,7 @@ impl Op {
 pub struct Part<'a> {
     pub history: &'a Operations,
     /// Sorted by start.
-    pub ops: Vec<Op>,
+    pub ops: Vec<Access>,
     /// For each key.
     pub initial: Vec<State>,
     pub clients: usize,
@@ -76,7 +76,7 @@ impl<'a> Part<'a> {
             if op.end != Time::NEVER {
                 last_answered[client as usize] = Some(at as u32);
             }
-            Op { id, client, key, needs, leaves, follows, start: op.start, end: op.end }
+            Access { id, client, key, needs, leaves, follows, start: op.start, end: op.end }
         });
         let ops = ops.collect();
         Self { history, ops, initial, clients: clients.len(), states: states.len() }
@@ -91,7 +91,7 @@ impl<'a> Part<'a> {
     }
 
     /// The places of the operations in each of `count` groups.
-    fn grouped(&self, count: usize, group: impl Fn(&Op) -> Option<u32>) -> Vec<Vec<usize>> {
+    fn grouped(&self, count: usize, group: impl Fn(&Access) -> Option<u32>) -> Vec<Vec<usize>> {
         let mut groups = vec![Vec::new(); count];
         for (at, op) in self.ops.iter().enumerate() {
             group(op).into_iter().for_each(|group| groups[group as usize].push(at));

@@ -7,7 +7,7 @@
 use rustc_hash::FxHashSet;
 
 use super::budget::{Budget, Spent};
-use super::part::{Op, Part, State};
+use super::part::{Access, Part, State};
 use crate::history::Time;
 
 /// What remembering a state costs, which also bounds the memory.
@@ -40,7 +40,7 @@ pub enum Move {
 }
 
 pub struct Search<'a> {
-    ops: &'a [Op],
+    ops: &'a [Access],
     in_time: bool,
     /// Where this is kept, the search takes no shortcuts.
     moves: Option<Vec<Move>>,
@@ -125,7 +125,7 @@ impl<'a> Search<'a> {
         self.moves.iter_mut().for_each(|moves| moves.push(step));
     }
 
-    fn fits(&self, op: &Op) -> bool {
+    fn fits(&self, op: &Access) -> bool {
         op.needs.is_none_or(|state| self.held[op.key as usize] == state)
     }
 
@@ -213,12 +213,12 @@ impl<'a> Search<'a> {
 
     /// Whether it replaces a value that is still needed and cannot come back. In real time such an
     /// order soon ends of itself, and is followed so that the dead end is the true one.
-    fn would_strand_a_read(&self, op: &Op) -> bool {
+    fn would_strand_a_read(&self, op: &Access) -> bool {
         let held = self.held[op.key as usize] as usize;
         !self.in_time && op.needs.is_none() && self.needed[held] > 0 && self.offered[held] == 0
     }
 
-    fn count(&mut self, op: &Op, change: i32) {
+    fn count(&mut self, op: &Access, change: i32) {
         if !op.is_optional() {
             self.required_left = self.required_left.wrapping_add_signed(change as isize);
         }

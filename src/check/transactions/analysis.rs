@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::{Facts, Link};
 use super::key::{ByKey, Key};
-use super::{Basis, Finding, KeyOrders, Witness, lists, registers};
+use super::{Basis, KeyOrders, Violation, Witness, lists, registers};
 use crate::check::cycles::Cycles;
 use crate::check::graph::Graph;
 use crate::check::{Anomaly, CycleClass, Edge, EdgeKind, Model, Order};
@@ -15,7 +15,7 @@ use crate::history::{OpId, Outcome, Reading, Transactions, Workload};
 const KEYS_PER_TASK: usize = 512;
 
 pub struct Analysis {
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Violation>,
     pub undecided: Vec<CycleClass>,
     pub implicated: usize,
     pub is_empty: bool,
@@ -57,7 +57,7 @@ impl Analysis {
 
         let mut findings = Facts::findings(&parts);
         let causes = Causes::of(&cycles, count, links);
-        findings.extend(cycles.found.iter().map(|(class, cycle)| Finding {
+        findings.extend(cycles.found.iter().map(|(class, cycle)| Violation {
             anomaly: Anomaly::Cycle(*class),
             witness: Witness::Cycle(
                 cycle.iter().map(|edge| (*edge, causes.of_edge(edge))).collect(),
@@ -83,7 +83,7 @@ impl Analysis {
         let given = self.findings.iter().filter(|finding| finding.basis == Basis::Given);
         let known: Vec<Anomaly> = given.map(|finding| finding.anomaly).collect();
         let news = other.findings.into_iter().filter(|new| !known.contains(&new.anomaly));
-        self.findings.extend(news.map(|new| Finding { basis, ..new }));
+        self.findings.extend(news.map(|new| Violation { basis, ..new }));
         self.undecided.extend(other.undecided);
         self.implicated = self.implicated.max(other.implicated);
     }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::analysis::Analysis;
 use super::key::{ByKey, Key};
-use super::{Basis, Finding, Question};
+use super::{Basis, Question, Violation};
 use crate::check::{Anomaly, Model};
 use crate::history::{Action, Outcome, Reading, Transactions, Workload};
 
@@ -67,7 +67,7 @@ pub fn refute(
     question: &Question,
     history: &Transactions,
     by_key: &ByKey,
-) -> Reading<Option<Finding>> {
+) -> Reading<Option<Violation>> {
     let mut gravest = Vec::new();
     for case in cases {
         let analysis = Analysis::of(history, by_key, question.key_orders, case, question.order())?;
@@ -81,5 +81,5 @@ pub fn refute(
         }
     }
     let mildest = gravest.into_iter().rev().max_by_key(|finding| finding.anomaly);
-    Ok(mildest.map(|finding| Finding { basis: Basis::EveryCase(model, cases.len()), ..finding }))
+    Ok(mildest.map(|finding| Violation { basis: Basis::EveryCase(model, cases.len()), ..finding }))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Basis, Finding, Witness};
+use super::{Basis, Violation, Witness};
 use crate::check::{Anomaly, Edge, EdgeKind};
 use crate::history::{Atom, OpId, Transactions, TxnId};
 
@@ -123,12 +123,12 @@ impl<'a> Facts<'a> {
         updates.clear();
     }
 
-    pub fn findings(parts: &[Self]) -> Vec<Finding> {
+    pub fn findings(parts: &[Self]) -> Vec<Violation> {
         let mut all: BTreeMap<Anomaly, (&Witness, usize)> = BTreeMap::new();
         for (anomaly, (witness, count)) in parts.iter().flat_map(|part| &part.anomalies) {
             all.entry(*anomaly).or_insert((witness, 0)).1 += count;
         }
-        let finding = |(anomaly, (witness, count)): (Anomaly, (&Witness, usize))| Finding {
+        let finding = |(anomaly, (witness, count)): (Anomaly, (&Witness, usize))| Violation {
             anomaly,
             witness: witness.clone(),
             count: Some(count),

@@ -38,7 +38,7 @@ pub struct KeyOrders {
 pub struct Answer {
     pub validity: Validity,
     /// All that was found, also what the question allows.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Violation>,
     /// Why the validity is unknown.
     pub doubts: Vec<Doubt>,
     /// How many transactions lie on a cycle, or made a read that no order explains.
@@ -58,7 +58,7 @@ pub enum Doubt {
     SearchGaveUp(CycleClass),
 }
 
-pub struct Finding {
+pub struct Violation {
     pub anomaly: Anomaly,
     pub witness: Witness,
     /// How often it occurs. Cycles are not counted.
@@ -117,7 +117,7 @@ impl KeyOrders {
     }
 }
 
-impl Finding {
+impl Violation {
     pub fn rules_out(&self, model: &Model) -> bool {
         model.forbids(self.anomaly)
             && match self.basis {
@@ -132,7 +132,7 @@ impl Finding {
 }
 
 impl Question {
-    pub fn objects_to(&self, finding: &Finding) -> bool {
+    pub fn objects_to(&self, finding: &Violation) -> bool {
         self.models.iter().any(|model| finding.rules_out(model))
             || (self.anomalies.contains(&finding.anomaly) && finding.basis == Basis::Given)
     }

@@ -19,9 +19,13 @@ pub async fn refuse_sharing(address: &Address, first: &Connection) -> Result<()>
             .await
             .is_ok_and(|pid| pid == connection.id().to_string())
     };
-    // While one holds a backend, a pool must give the other a different one.
     let is_private = async {
+        // A pool that hands out its latest backend gives both the same. One that rotates gives each two.
         let mut is_private = first.id() != second.id();
+        for connection in [first, first, &second, &second] {
+            is_private = is_private && keeps_backend(connection).await;
+        }
+        // While one holds a backend, a pool must give the other a different one.
         for (holder, other) in [(first, &second), (&second, first)].into_iter().cycle().take(ROUNDS)
         {
             is_private = is_private

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::history::History;
-use super::{Dependency, Finding, Graph, UnlinkedWrite};
+use super::{Cycle, Dependency, Graph, UnlinkedWrite};
 use crate::check::{self, Anomaly, CycleClass, Edge, EdgeKind, Order, Shape};
 use crate::lab::trace::Trace;
 
@@ -102,7 +102,7 @@ fn name(
             }
             _ => (anomaly.plain_name(), edges),
         };
-        graph.findings.push(Finding { anomaly, name, edges });
+        graph.findings.push(Cycle { anomaly, name, edges });
     }
     lost_update.into_iter().for_each(|edges| graph.report(Anomaly::LostUpdate, edges));
     graph.findings.sort_by_key(|finding| finding.anomaly);

@@ -40,7 +40,7 @@ pub struct Evidence<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub dependencies: Vec<Dependency>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Cycle>,
     /// The ops whose results no state of the database explains.
     pub unexplained: Vec<usize>,
     /// Why, if the cause is not in the ops: the write log cannot be trusted, or time ran out.
@@ -82,7 +82,7 @@ pub struct Change {
 }
 
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct Cycle {
     pub anomaly: Anomaly,
     pub name: &'static str,
     /// A cycle; for an aborted or intermediate read, the one edge.
@@ -146,7 +146,7 @@ impl Graph {
 
     fn report(&mut self, anomaly: Anomaly, edges: Vec<Dependency>) {
         if !self.findings.iter().any(|finding| finding.anomaly == anomaly) {
-            self.findings.push(Finding { anomaly, name: anomaly.plain_name(), edges });
+            self.findings.push(Cycle { anomaly, name: anomaly.plain_name(), edges });
         }
     }
 

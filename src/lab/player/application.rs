@@ -253,7 +253,7 @@ impl Application {
             }
         }
         if command.ends_transaction() {
-            let is_guarded = recorder.scenario.steps[step].guard.is_some() && !sent.is_autocommit;
+            let is_guarded = recorder.scenario.steps[step].guard.is_some() && !sent.is_autocommit();
             self.flow = if is_guarded { Flow::Ended } else { Flow::Normal };
         }
         if op.error().is_some_and(|error| recorder.scenario.rules.retries(self.session, error)) {

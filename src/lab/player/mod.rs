@@ -6,6 +6,7 @@
 //! down comes as soon as it can.
 
 mod application;
+mod batch;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -14,13 +15,15 @@ use std::sync::Arc;
 use super::Experiment;
 use super::recorder::Recorder;
 use super::requests;
-use super::trace::{Moment, Op, Skip, Trace};
+use super::trace::{Moment, Op, Origin, Skip, Trace};
 use crate::digest::digest;
 use crate::engine::{Dialect, Draw, Engine, Holds, Request, SessionId, Unblock};
 use crate::error::Result;
 use crate::scenario::{Action, Cue, Scenario, Statement, Step, Turn};
+use crate::sql::SqlError;
 use crate::sql::command::Command;
 use application::Application;
+use batch::Batch;
 
 /// A run in progress. Cloning it, beside a fork of the engine, branches the run.
 #[derive(Clone)]
@@ -30,6 +33,10 @@ pub struct Player {
     applications: Vec<Application>,
     /// Steps that are due but whose session is busy, earliest first.
     deferred: Vec<usize>,
+    /// Steps of a spec that have statements yet to send, in the order of their sessions.
+    batches: BTreeMap<SessionId, Batch>,
+    /// Which of the author's mistakes are results like any other.
+    tolerates: fn(&SqlError) -> bool,
     cues_from: CueSource,
     /// What has been played, in the order in which it really was.
     turns: Vec<Turn>,
@@ -60,6 +67,8 @@ impl Player {
                 .map(|session| Application::new(scenario, session))
                 .collect(),
             deferred: Vec::new(),
+            batches: BTreeMap::new(),
+            tolerates: |_| false,
             cues_from: CueSource::Script(0),
             turns: Vec::new(),
             shared_steps: 0,
@@ -76,6 +85,10 @@ impl Player {
     /// For running programs again: no cue is heeded, and each step draws what it drew before.
     pub(super) fn repeating(self, pinned: BTreeMap<usize, Vec<Draw>>) -> Self {
         Self { cues_from: NO_MORE_CUES, pinned: Arc::new(pinned), ..self }
+    }
+
+    pub(super) fn tolerating(self, tolerates: fn(&SqlError) -> bool) -> Self {
+        Self { tolerates, ..self }
     }
 
     pub fn trace(&self) -> &Trace {
@@ -155,6 +168,17 @@ impl Player {
         self.catch_up(engine)
     }
 
+    /// Sends statements that are no step, as a session's setup in a spec is. The session must be free.
+    pub(super) fn feed_block(
+        &mut self,
+        engine: &mut dyn Engine,
+        session: SessionId,
+        block: &[Statement],
+    ) -> Result<()> {
+        self.batches.insert(session, Batch::new(None, block));
+        self.catch_up(engine)
+    }
+
     /// Gives one of [`Self::cues`].
     pub fn cue(&mut self, engine: &mut dyn Engine, session: SessionId, cue: Cue) -> Result<()> {
         self.act(engine, session, cue)?;
@@ -197,7 +221,7 @@ impl Player {
     }
 
     /// Lets one wait end by its timeout, if any has one.
-    fn outwait(&mut self, engine: &mut dyn Engine) -> Result<()> {
+    pub(super) fn outwait(&mut self, engine: &mut dyn Engine) -> Result<()> {
         let finished = self.recorder.outwait(engine)?;
         self.take_in(&finished)?;
         self.catch_up(engine)
@@ -233,6 +257,10 @@ impl Player {
                 let finished = self.recorder.abandon(engine, session)?;
                 self.shared_steps += 1;
                 self.take_in(&finished)?;
+            } else if let Some(session) =
+                self.batches.keys().copied().find(|session| !self.recorder.is_waiting(*session))
+            {
+                self.go_on_with_batch(engine, session)?;
             } else if let Some((session, cue)) = unasked {
                 self.act(engine, session, cue)?;
             } else if let Some(at) = next_due {
@@ -291,12 +319,28 @@ impl Player {
                 Moment::Asserted { step, held: application.holds(condition, scenario)? }
             }
             (None, Action::Retry) => application.retry_as_told(&mut self.recorder, step),
-            (None, Action::Cue(_) | Action::PauseReplica(_) | Action::Verbatim { .. }) => {
+            (None, Action::Verbatim { statements, .. }) => {
+                self.batches.insert(session, Batch::new(Some(step), statements));
                 return Ok(());
             }
+            (None, Action::Cue(_) | Action::PauseReplica(_)) => return Ok(()),
         };
         self.recorder.trace.timeline.push(moment);
         Ok(())
+    }
+
+    fn go_on_with_batch(&mut self, engine: &mut dyn Engine, session: SessionId) -> Result<()> {
+        let in_block = self.recorder.sessions[session].block.is_some();
+        let next = self
+            .batches
+            .get_mut(&session)
+            .and_then(|batch| Some((batch.step, batch.next(in_block)?)));
+        let Some((step, (request, origin))) = next else {
+            self.batches.remove(&session);
+            return Ok(());
+        };
+        let finished = self.recorder.send(engine, session, step, request, origin)?;
+        self.take_in(&finished)
     }
 
     fn send(
@@ -323,7 +367,7 @@ impl Player {
             },
             ..statement.request_with(sql)
         };
-        let finished = self.recorder.send(engine, session, Some(step), request)?;
+        let finished = self.recorder.send(engine, session, Some(step), request, Origin::Script)?;
         self.take_in(&finished)
     }
 
@@ -340,9 +384,14 @@ impl Player {
 
     /// Lets each application see how its statement went.
     fn take_in(&mut self, finished: &[Arc<Op>]) -> Result<()> {
-        self.recorder.refuse_mistakes(finished)?;
+        self.recorder.refuse_mistakes(
+            finished.iter().filter(|op| !op.error().is_some_and(self.tolerates)),
+        )?;
         for op in finished {
-            self.applications[op.sent.session].take_in(op, &mut self.recorder);
+            match self.batches.get_mut(&op.sent.session) {
+                Some(batch) => batch.take_in(op),
+                None => self.applications[op.sent.session].take_in(op, &mut self.recorder),
+            }
         }
         Ok(())
     }

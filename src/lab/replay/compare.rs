@@ -17,11 +17,11 @@ pub enum Agreement {
     Same,
     Different,
     /// Different, but perhaps for a reason that has nothing to do with isolation.
-    Unsure(Doubt),
+    Unsure(Inconclusive),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum Inconclusive {
     Locks,
     Volatile,
     Sequence,
@@ -31,7 +31,7 @@ pub enum Doubt {
     TooManyOrders,
 }
 
-impl Doubt {
+impl Inconclusive {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Locks => {
@@ -56,15 +56,15 @@ pub struct Renaming {
     volatility: Volatility,
     to_replay: BTreeMap<String, String>,
     /// Why a later difference might be innocent.
-    taint: Option<Doubt>,
+    taint: Option<Inconclusive>,
     /// Why the order might not do, even if all that follows fits.
-    reservation: Option<Doubt>,
+    reservation: Option<Inconclusive>,
 }
 
 impl Renaming {
     pub fn new(volatility: Volatility) -> Self {
         Self {
-            taint: volatility.is_shapeless().then_some(Doubt::Volatile),
+            taint: volatility.is_shapeless().then_some(Inconclusive::Volatile),
             volatility,
             to_replay: BTreeMap::new(),
             reservation: None,
@@ -83,24 +83,24 @@ impl Renaming {
     }
 
     /// From here on, a difference may be innocent.
-    pub fn taint(&mut self, doubt: Doubt) {
+    pub fn taint(&mut self, doubt: Inconclusive) {
         self.taint.get_or_insert(doubt);
     }
 
-    pub fn reserve(&mut self, doubt: Doubt) {
+    pub fn reserve(&mut self, doubt: Inconclusive) {
         self.reservation = Some(doubt);
     }
 
     pub fn replies(&mut self, op: &Op, replayed: &Reply) -> Agreement {
         let facts = op.facts();
         if op.reply.draws_uncertain {
-            self.taint(Doubt::Sequence);
+            self.taint(Inconclusive::Sequence);
         }
         // Such a write may have picked other rows or stored other values, and yet report the same count.
         if op.wrote && op.may_have_met_locks() && !facts.returns_rows {
-            self.taint(Doubt::Locks);
-        } else if op.wrote && (facts.limited_blindly || facts.row_order == RowOrder::Buried) {
-            self.taint(Doubt::Ties);
+            self.taint(Inconclusive::Locks);
+        } else if op.wrote && (facts.writes_blindly || facts.row_order == RowOrder::Buried) {
+            self.taint(Inconclusive::Ties);
         }
         let agreement = match (&op.reply.outcome, &replayed.outcome) {
             (Ok(run), Ok(replay)) if run.count == replay.count => {
@@ -110,12 +110,14 @@ impl Renaming {
             _ => Agreement::Different,
         };
         match agreement {
-            Agreement::Different if op.may_have_met_locks() => Agreement::Unsure(Doubt::Locks),
+            Agreement::Different if op.may_have_met_locks() => {
+                Agreement::Unsure(Inconclusive::Locks)
+            }
             Agreement::Different if facts.row_order == RowOrder::Buried => {
-                Agreement::Unsure(Doubt::Ties)
+                Agreement::Unsure(Inconclusive::Ties)
             }
             Agreement::Different if self.volatility.races_the_clock(facts) => {
-                Agreement::Unsure(Doubt::Volatile)
+                Agreement::Unsure(Inconclusive::Volatile)
             }
             other => self.unless_tainted(other),
         }
@@ -180,7 +182,7 @@ impl Renaming {
                     &replay,
                 )
             {
-                return Agreement::Unsure(Doubt::Volatile);
+                return Agreement::Unsure(Inconclusive::Volatile);
             }
         }
         Agreement::Same

@@ -91,7 +91,7 @@ fn pins(trace: &Trace, values: &[(Drawn, i64)]) -> BTreeMap<usize, Vec<Draw>> {
             .find(|(drawn, _)| *drawn == (session, draw))
             .map_or(draw, |(_, value)| Draw { value: *value, ..draw })
     };
-    let ops = trace.ops.iter().filter(|op| !op.sent.is_autocommit);
+    let ops = trace.ops.iter().filter(|op| !op.sent.is_autocommit());
     ops.filter_map(|op| {
         Some((
             op.sent.step?,

@@ -16,7 +16,7 @@ use crate::engine::{Engine, Request, SessionId, Status, TextRow};
 use crate::error::Result;
 use crate::sql::command::Command;
 use crate::sql::facts::Uses;
-use compare::{Agreement, Doubt, Renaming};
+use compare::{Agreement, Inconclusive, Renaming};
 
 /// How often the search may start over from the setup. A real server takes milliseconds for that.
 const RELOADS_IN_MEMORY: usize = 30_000;
@@ -62,7 +62,7 @@ struct Search<'a> {
     /// Sets of transactions, with the state that they left, from which nothing fits.
     dead_ends: HashSet<(Vec<usize>, u128)>,
     reloads_left: usize,
-    doubt: Option<Doubt>,
+    doubt: Option<Inconclusive>,
 }
 
 pub fn of_transactions(
@@ -216,7 +216,7 @@ impl Search<'_> {
             return Ok(true);
         }
         if self.reloads_left == 0 {
-            self.doubt = Some(Doubt::TooManyOrders);
+            self.doubt = Some(Inconclusive::TooManyOrders);
             return Ok(false);
         }
         self.reloads_left -= 1;
@@ -228,7 +228,7 @@ impl Search<'_> {
         self.renaming.forget();
         for &txn in order {
             if !self.attempt(txn)? {
-                self.doubt = Some(Doubt::Unrepeatable);
+                self.doubt = Some(Inconclusive::Unrepeatable);
                 return Ok(false);
             }
         }
@@ -296,7 +296,7 @@ impl Search<'_> {
                 Agreement::Different
                     if compare::hangs_on_ties(self.engine, session, op, &request, &reply)? =>
                 {
-                    Agreement::Unsure(Doubt::Ties)
+                    Agreement::Unsure(Inconclusive::Ties)
                 }
                 agreement => agreement,
             };

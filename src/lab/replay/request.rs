@@ -9,7 +9,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::compare::{self, Agreement, Doubt, Renaming};
+use super::compare::{self, Agreement, Inconclusive, Renaming};
 use crate::engine::{Answer, Engine, Reply, SessionId};
 use crate::error::Result;
 use crate::lab::trace::{Op, Trace};
@@ -27,7 +27,8 @@ pub fn attempt(
     renaming: &mut Renaming,
 ) -> Result<Agreement> {
     let scenario = &*experiment.scenario;
-    let own = || trace.ops.iter().filter(|op| op.sent.session == session && !op.sent.is_autocommit);
+    let own =
+        || trace.ops.iter().filter(|op| op.sent.session == session && !op.sent.is_autocommit());
     let mut player = player
         .repeating(own().filter_map(|op| Some((op.sent.step?, op.reply.draws.clone()))).collect());
     let first = telling_ops(trace, session);
@@ -44,7 +45,7 @@ pub fn attempt(
                 Agreement::Same => None,
                 Agreement::Different => {
                     compare::hangs_on_ties(engine, session, op, &again.sent.request, &again.reply)?
-                        .then_some(Doubt::Ties)
+                        .then_some(Inconclusive::Ties)
                 }
             };
             doubt.into_iter().for_each(|doubt| renaming.taint(doubt));
@@ -77,7 +78,7 @@ pub fn attempt(
         return Ok(renaming.unless_tainted(Agreement::Different));
     }
     if pairs.iter().any(|(op, again, _)| op.reply.generated_key != again.reply.generated_key) {
-        renaming.taint(Doubt::Sequence);
+        renaming.taint(Inconclusive::Sequence);
     }
     for (op, again, fed) in pairs {
         let is_empty =
@@ -106,7 +107,7 @@ pub fn attempt(
             _ if is_fetched_whole
                 && compare(renaming, &columns(op).collect()) == Agreement::Same =>
             {
-                renaming.reserve(Doubt::Unlinked)
+                renaming.reserve(Inconclusive::Unlinked)
             }
             other => return Ok(other),
         }

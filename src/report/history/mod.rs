@@ -1,15 +1,15 @@
 //! What `check` found in a history of transactions.
 
+pub mod json;
 mod sentences;
 
 use itertools::Itertools;
-use serde_json::{Value, json};
 
-use super::proof::Proof;
 use super::{Page, words};
 use crate::check::Validity;
-use crate::check::transactions::{Answer, Doubt, Finding, Question, Witness};
+use crate::check::transactions::{Answer, Doubt, Question, Violation};
 use crate::history::{Outcome, Transactions};
+use crate::report::layout::proof::Proof;
 use sentences::Narrator;
 
 #[derive(Clone, Copy)]
@@ -28,16 +28,8 @@ pub fn validity_word(validity: Validity) -> &'static str {
     }
 }
 
-pub fn validity_json(validity: Validity) -> Value {
-    if validity == Validity::Unknown {
-        "unknown".into()
-    } else {
-        (validity == Validity::Valid).into()
-    }
-}
-
 impl<'a> Checked<'a> {
-    pub fn objections(self) -> impl Iterator<Item = &'a Finding> {
+    pub fn objections(self) -> impl Iterator<Item = &'a Violation> {
         let all = self.answer.findings.iter();
         all.filter(move |finding| self.question.objects_to(finding))
             .unique_by(|finding| finding.anomaly)
@@ -49,7 +41,7 @@ impl<'a> Checked<'a> {
         allowed.map(|finding| finding.anomaly.to_string()).unique().collect()
     }
 
-    pub fn proof(self, finding: &Finding) -> Proof {
+    pub fn proof(self, finding: &Violation) -> Proof {
         Narrator(self.history).proof(finding)
     }
 
@@ -132,54 +124,5 @@ impl<'a> Checked<'a> {
             page.gap();
             self.proof(finding).write(page);
         }
-    }
-
-    pub fn json(self) -> Value {
-        let Self { history, question, answer } = self;
-        let is_empty = answer.doubts.contains(&Doubt::EmptyGraph);
-        let types = self.objections().map(|finding| finding.anomaly.to_string());
-        let names = |models: &[&'static crate::check::Model]| {
-            models.iter().map(|model| model.name).collect_vec()
-        };
-        json!({
-            "valid": validity_json(answer.validity),
-            "workload": history.workload.name(),
-            "transactions": {
-                "committed": history.count(Outcome::Ok),
-                "aborted": history.count(Outcome::Failed),
-                "indeterminate": history.count(Outcome::Unknown),
-            },
-            "consistency_models": names(&question.models),
-            "anomaly_types": types.chain(is_empty.then(|| "empty-transaction-graph".into())).collect_vec(),
-            "allowed_types": self.allowed(),
-            "not": names(&answer.weakest_ruled_out()),
-            "unknown_because": self.doubts(),
-            "anomalies": self.objections().map(|finding| self.finding_json(finding)).collect_vec(),
-        })
-    }
-
-    fn finding_json(self, finding: &Finding) -> Value {
-        let (narrator, proof) = (Narrator(self.history), self.proof(finding));
-        let mut entry = json!({
-            "type": finding.anomaly.to_string(),
-            "name": finding.anomaly.plain_name(),
-            "count": finding.count,
-            "explanation": proof.remarks.join(" "),
-        });
-        if let Witness::Cycle(cycle) = &finding.witness {
-            let edges = cycle.iter().zip(proof.arrows).map(|((edge, ops), arrow)| {
-                json!({
-                    "from": narrator.name(edge.from as u32),
-                    "to": narrator.name(edge.to as u32),
-                    "kind": edge.kind.name(),
-                    "key": ops.map(|[op, _]| narrator.key(op)),
-                    "from_line": self.history.all[edge.from].line,
-                    "to_line": self.history.all[edge.to].line,
-                    "explanation": arrow.sentence,
-                })
-            });
-            entry["cycle"] = edges.collect();
-        }
-        entry
     }
 }

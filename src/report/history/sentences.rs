@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use crate::check::transactions::{Basis, Finding, KeyOrders, Succession, Witness};
+use crate::check::transactions::{Basis, KeyOrders, Succession, Violation, Witness};
 use crate::check::{Anomaly, Edge, EdgeKind, Order};
 use crate::history::{Action, Atom, OpId, Transactions, TxnId, Workload};
-use crate::report::proof::{Arrow, Proof};
+use crate::report::layout::proof::{Arrow, Proof};
 use crate::report::words;
 
 const ELEMENTS_SHOWN: usize = 6;
@@ -191,7 +191,7 @@ impl Narrator<'_> {
         )
     }
 
-    pub fn proof(self, finding: &Finding) -> Proof {
+    pub fn proof(self, finding: &Violation) -> Proof {
         let times = finding
             .count
             .filter(|count| *count > 1)

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 
+use crate::advise::Advice;
 use crate::engine::Level;
 use crate::error::Error;
 use crate::explore::Exploration;
-use crate::explore::advise::Advice;
 use crate::lab::Run;
+use crate::report::explore::caveats;
 use crate::report::matrix::Matrix;
 use crate::report::run::player;
-use crate::report::textbook::Theory;
-use crate::report::{Page, advise, caveats, explore, printable, words};
+use crate::report::run::textbook::Theory;
+use crate::report::{Page, advise, explore, printable, words};
 use crate::scenario::Scenario;
 
 pub const SCRIPT: &str = include_str!("classroom.js");
@@ -138,6 +139,7 @@ pub fn explorations(engine: &str, all: &[Exploration]) -> Markup {
                     p.note.bad[caveat.tone.is_some()] { "At " (exploration.level.spoken()) ", " (printable(&caveat.text)) }
                 }
             }
+            @if let Some(warning) = caveats::serial_errors(all) { p.note { (warning) } }
             @if let Some(meaning) = caveats::meaning_of_safe(all) { p.note { (printable(&meaning)) } }
         },
     )
@@ -148,6 +150,7 @@ pub fn advice<'a>(advice: &Advice, engine_level: impl Fn(&Level) -> EngineLevel<
     findings(
         "What holds in every order, least intrusive first",
         html! {
+            @if let Some(warning) = caveats::serial_errors(advice.trials.first().map(|trial| &trial.exploration)) { p.note { (warning) } }
             @if let Some(reason) = advise::dead_end(advice) { p.bad { (printable(&reason)) } }
             @for trial in advice.fixes() {
                 p { b.good { "✓ " } b { (printable(&trial.summary)) } ". Cost: " (printable(&advise::cost(trial))) ". " (loader("Load", &trial.scenario, engine_level(trial.exploration.level))) }

@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::sentences::Narrator;
 use crate::check::registers::points;
 use crate::history::Time;
-use crate::report::picture::session_class;
+use crate::report::layout::picture::session_class;
 use crate::report::{Page, printable, words};
 
 /// Places are counted in characters.

@@ -1,17 +1,16 @@
 //! What `check` found in a history of operations on registers.
 
 pub mod intervals;
+pub mod json;
 mod sentences;
 
 use itertools::Itertools;
-use serde_json::{Map, Value, json};
 
-use super::history::validity_json;
-use super::proof::Proof;
 use super::{Page, words};
 use crate::check::Validity;
-use crate::check::registers::{self, Answer, Consistency, Doubt, Move, Refutation, Verdict};
-use crate::history::{Atom, Operations, Subject, Time};
+use crate::check::registers::{self, Answer, Consistency, Limitation, Move, Refutation, Verdict};
+use crate::history::{Atom, Operations, Time};
+use crate::report::layout::proof::Proof;
 use intervals::Intervals;
 use sentences::Narrator;
 
@@ -56,11 +55,11 @@ impl Judged<'_> {
 
     fn doubts(self) -> Vec<String> {
         let doubt = |(model, verdict): &(Consistency, Verdict)| match verdict {
-            Verdict::Unknown(Doubt::BudgetSpent) => Some(format!(
+            Verdict::Unknown(Limitation::BudgetSpent) => Some(format!(
                 "The check of {} ran out of steps. A larger --budget may settle it.",
                 model.name()
             )),
-            Verdict::Unknown(Doubt::Swaps) => {
+            Verdict::Unknown(Limitation::Swaps) => {
                 Some(format!("{} is defined for reads and writes only.", model.name()))
             }
             _ => None,
@@ -225,51 +224,5 @@ impl Judged<'_> {
             Some(false) => "Nothing is left to try, so there is no such order.",
             None => "The walk stops here. The checker itself takes shortcuts, and goes on to the end.",
         });
-    }
-
-    pub fn json(self) -> Value {
-        let Self { history, answer } = self;
-        let lines = |ids: &[usize]| ids.iter().map(|id| history.all[*id].line).collect_vec();
-        let table =
-            |rows: &mut dyn Iterator<Item = (Consistency, Validity)>| -> Map<String, Value> {
-                rows.map(|(model, validity)| (model.name().into(), validity_json(validity)))
-                    .collect()
-            };
-        let orders = answer.verdicts.iter().filter_map(|(model, verdict)| match verdict {
-            Verdict::Holds(orders) if !orders.is_empty() => {
-                Some((model.name().to_owned(), orders.iter().map(|order| lines(order)).collect()))
-            }
-            _ => None,
-        });
-        let broken = answer
-            .verdicts
-            .iter()
-            .filter(|(_, verdict)| verdict.validity() == Validity::Invalid)
-            .map(|(model, _)| *model)
-            .collect_vec();
-        let is_weakest = |model: &&Consistency| {
-            broken.iter().filter(|other| model.implies(**other)).count() == 1
-        };
-        let violation = |refutation: &Refutation| {
-            json!({
-                "models": refutation.models.iter().map(|model| model.name()).collect_vec(),
-                "lines": lines(&refutation.operations),
-                "explanation": self.narrator().reason(refutation),
-            })
-        };
-        let key = |(key, own): &(Atom, Vec<_>)| json!({"key": history.spellings.show(*key), "models": table(&mut own.iter().copied())});
-        json!({
-            "valid": validity_json(answer.validity),
-            "workload": Subject::from(history.object).name(),
-            "operations": history.all.len(),
-            "anomaly_types": [],
-            "not": broken.iter().filter(is_weakest).map(|model| model.name()).collect_vec(),
-            "models": table(&mut answer.verdicts.iter().map(|(model, verdict)| (*model, verdict.validity()))),
-            "converges": answer.converges,
-            "keys": answer.keys.iter().map(key).collect_vec(),
-            "orders": orders.collect::<Map<String, Value>>(),
-            "violations": answer.refutations.iter().map(violation).collect_vec(),
-            "unknown_because": self.doubts(),
-        })
     }
 }

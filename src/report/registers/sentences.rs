@@ -3,7 +3,7 @@
 use crate::check::registers::{Consistency, Move, Reason, Refutation};
 use crate::check::{Edge, EdgeKind};
 use crate::history::{Atom, Call, Object, Operations};
-use crate::report::proof::{Arrow, Proof};
+use crate::report::layout::proof::{Arrow, Proof};
 use crate::report::words;
 
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::timeline::Entry;
 use crate::lab::{Dependency, Fate, Moment, Run};
-use crate::report::picture::{Link, Node, Picture};
+use crate::report::layout::picture::{Link, Node, Picture};
 use crate::report::{printable, words};
 
 /// The moment at which an op finished.

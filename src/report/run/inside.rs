@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::engine::{Inside, Lock, Owner, ReadExtent, RowVersion, Viewpoint};
 use crate::lab::Run;
-use crate::report::picture::session_class;
+use crate::report::layout::picture::session_class;
 use crate::report::{Page, printable, words};
 
 const LOCKS_NAMED: usize = 6;

@@ -1,8 +1,14 @@
-//! The parts from which reports of a run are made.
+//! Reports of a run, and the parts from which they are made.
 
+pub mod diagram;
 pub mod graph;
 pub mod inside;
+pub mod json;
 pub mod player;
+pub(super) mod remarks;
 pub mod slide;
+pub mod tester;
+pub mod text;
+pub(super) mod textbook;
 pub mod timeline;
 pub mod verdicts;

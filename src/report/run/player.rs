@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::timeline::{self, Entry};
 use super::{graph, inside, verdicts};
 use crate::lab::Run;
-use crate::report::picture::{Link, session_class};
+use crate::report::layout::picture::{Link, session_class};
 use crate::report::{Page, printable, words};
 use crate::scenario::{Scenario, Step};
 

@@ -6,8 +6,9 @@ use maud::{Markup, html};
 use super::timeline::{self, Entry};
 use super::{graph, verdicts};
 use crate::lab::Run;
-use crate::report::page::Tone;
-use crate::report::picture::{self, ALARM, FAINT, INK, MONO, Point, session_colour};
+use crate::report::layout::page::Tone;
+use crate::report::layout::picture;
+use crate::report::layout::picture::{ALARM, FAINT, INK, MONO, Point, session_colour};
 use crate::report::{printable, words};
 
 const MARGIN: f64 = 24.0;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::engine::{Answer, SessionId, Status};
 use crate::lab::{Moment, Op, Run, Skip};
-use crate::report::page::Tone;
+use crate::report::layout::page::Tone;
 use crate::report::{Page, words};
 use crate::scenario::{Action, Scenario};
 
@@ -89,7 +89,7 @@ fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
     let (statement, results, tone) = match moment {
         Moment::Finished(at) => {
             let op = &run.trace.ops[*at];
-            let opening = if op.sent.is_autocommit && op.sent.wait.is_none() {
+            let opening = if op.sent.is_autocommit() && op.sent.wait.is_none() {
                 "… commits".to_owned()
             } else if op.sent.wait.is_some() {
                 "… goes on".to_owned()

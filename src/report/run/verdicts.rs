@@ -2,10 +2,11 @@
 
 use itertools::Itertools;
 
+use super::remarks;
 use crate::lab::{Prevention, Replay, Run, Verdict};
-use crate::report::page::Tone;
-use crate::report::proof::Proof;
-use crate::report::{Page, remarks, words};
+use crate::report::layout::page::Tone;
+use crate::report::layout::proof::Proof;
+use crate::report::{Page, words};
 use crate::sql::Cause;
 
 const ROWS_SHOWN: usize = 12;

@@ -9,7 +9,7 @@ use super::coerce::{literal, null};
 use super::{Binder, object_name, refuse, sources_of, unsupported};
 use crate::sql::expr::aggregate::Aggregate;
 use crate::sql::expr::builtin::Builtin;
-use crate::sql::expr::{Comparison, Effect, Expr, Op, SubqueryForm};
+use crate::sql::expr::{Comparison, Effect, Expr, Operator, SubqueryForm};
 use crate::sql::plan::AggregateCall;
 use crate::sql::value::cast::Coercion;
 use crate::sql::value::{Declared, Modifier, Type, Value};
@@ -58,7 +58,7 @@ impl Binder<'_> {
         let args =
             args.into_iter().enumerate().map(|(at, arg)| self.implicit(arg, builtin.parameter(at)));
         self.folded(Expr::new(
-            Op::Call(builtin),
+            Operator::Call(builtin),
             args.collect::<SqlResult<_>>()?,
             builtin.returns.clone(),
         ))
@@ -126,9 +126,9 @@ impl Binder<'_> {
     fn scalar(&mut self, name: &str, mut args: Vec<Expr>) -> SqlResult<Expr> {
         let variadic = |op, args| self.unified(args).map(|(args, ty)| Expr::new(op, args, ty));
         match (name, args.len()) {
-            ("coalesce", 1..) => variadic(Op::Coalesce, args),
-            ("greatest", 1..) => variadic(Op::Extreme(Ordering::Greater), args),
-            ("least", 1..) => variadic(Op::Extreme(Ordering::Less), args),
+            ("coalesce", 1..) => variadic(Operator::Coalesce, args),
+            ("greatest", 1..) => variadic(Operator::Extreme(Ordering::Greater), args),
+            ("least", 1..) => variadic(Operator::Extreme(Ordering::Less), args),
             ("nullif", 2) => {
                 let equal = self.compare_rows(
                     Comparison::Equal,
@@ -137,7 +137,7 @@ impl Binder<'_> {
                 )?;
                 let value = equal.args[0].clone();
                 let ty = value.ty.clone();
-                Ok(Expr::new(Op::Case, vec![equal, null(ty.clone()), value], ty))
+                Ok(Expr::new(Operator::Case, vec![equal, null(ty.clone()), value], ty))
             }
             ("mod", 2) => self.binary(&ast::BinaryOperator::Modulo, args.remove(0), args.remove(0)),
             ("date", 1) => self.cast(args.remove(0), &Type::Date.into(), Coercion::Explicit),
@@ -149,12 +149,13 @@ impl Binder<'_> {
                     _ => Type::Time,
                 };
                 let modifier = match args.first().map(|digits| &digits.op) {
-                    Some(Op::Const(Value::Int(digits @ 0..6))) => {
+                    Some(Operator::Const(Value::Int(digits @ 0..6))) => {
                         Modifier::FractionalSeconds(*digits as u32)
                     }
                     _ => Modifier::None,
                 };
-                let now = Expr::new(Op::Effect(Effect::TransactionTime), Vec::new(), Type::Instant);
+                let now =
+                    Expr::new(Operator::Effect(Effect::TransactionTime), Vec::new(), Type::Instant);
                 self.cast(now, &Declared { ty, modifier }, Coercion::Explicit)
             }
             ("pg_get_serial_sequence", 2) => {
@@ -175,7 +176,7 @@ impl Binder<'_> {
                     }
                     let args =
                         args.into_iter().zip(parameters).map(|(arg, ty)| self.implicit(arg, ty));
-                    Ok(Expr::new(Op::Effect(effect), args.collect::<SqlResult<_>>()?, ty))
+                    Ok(Expr::new(Operator::Effect(effect), args.collect::<SqlResult<_>>()?, ty))
                 }
                 None => self.builtin(name, args),
             },
@@ -288,7 +289,7 @@ fn engine_function(name: &str, arity: usize) -> Option<(Effect, &'static [Type],
 
 fn constant_text(expr: &Expr) -> SqlResult<&str> {
     match &expr.op {
-        Op::Const(Value::Text(text)) => Ok(text),
+        Operator::Const(Value::Text(text)) => Ok(text),
         _ => Err(SqlError::unsupported("a sequence or table named by anything but a literal")),
     }
 }

@@ -3,7 +3,7 @@
 use sqlparser::ast;
 
 use super::{Binder, object_name, unsupported};
-use crate::sql::expr::{Expr, OneRow, Op};
+use crate::sql::expr::{Expr, OneRow, Operator};
 use crate::sql::value::cast::{self, Coercion};
 use crate::sql::value::{Declared, Modifier, Type, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
@@ -36,7 +36,7 @@ impl Binder<'_> {
 
     /// Builds an expression, and works it out now if its arguments are constants.
     pub(super) fn folded(&self, expr: Expr) -> SqlResult<Expr> {
-        let is_constant = expr.args.iter().all(|arg| matches!(arg.op, Op::Const(_)))
+        let is_constant = expr.args.iter().all(|arg| matches!(arg.op, Operator::Const(_)))
             && expr.is_pure()
             && expr.sources().is_empty();
         // A failure is left for run time, where a CASE may never reach it.
@@ -63,7 +63,7 @@ impl Binder<'_> {
         if to.ty == Type::Any || (to.modifier == Modifier::None && expr.ty == to.ty) {
             return Ok(expr);
         }
-        self.folded(Expr::new(Op::Cast(to.modifier, coercion), vec![expr], to.ty.clone()))
+        self.folded(Expr::new(Operator::Cast(to.modifier, coercion), vec![expr], to.ty.clone()))
     }
 
     pub(super) fn implicit(&self, expr: Expr, to: &Type) -> SqlResult<Expr> {

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, TableConstraint};
 use super::ddl::{Migration, Schema};
 use super::{fold, object_name, refuse, unsupported};
 use crate::sql::catalog::{Check, ForeignKey, Index, TableId};
-use crate::sql::expr::{Expr, Op};
+use crate::sql::expr::{Expr, Operator};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
 impl Schema<'_> {
@@ -56,7 +56,8 @@ impl Schema<'_> {
                 let condition = pure(self.binder(table)?.condition(&check.expr)?)?;
                 let columns = &self.catalog.table(table).columns;
                 let reads = |at: &usize| {
-                    condition.any(&|part| matches!(part.op, Op::Column(_, read) if read == *at))
+                    condition
+                        .any(&|part| matches!(part.op, Operator::Column(_, read) if read == *at))
                 };
                 let only_column = (0..columns.len())
                     .filter(reads)

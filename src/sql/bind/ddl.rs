@@ -11,7 +11,7 @@ use super::coerce::null;
 use super::scope::{self, Named};
 use super::{Binder, fold, object_name, refuse, unsupported};
 use crate::sql::catalog::{self, Catalog, Column, Generation, Sequence, Table, TableId, View};
-use crate::sql::expr::{Effect, Expr, Op, Source};
+use crate::sql::expr::{Effect, Expr, Operator, Source};
 use crate::sql::value::cast::Coercion;
 use crate::sql::value::{EnumType, Locale, Type, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
@@ -303,7 +303,7 @@ impl Schema<'_> {
         let name = self.free_name(table, &[name], "seq");
         let sequence = self.add_sequence(name, options, &declared.ty, Some((table, at)))?;
         let next = Expr::new(
-            Op::Effect(Effect::NextValue),
+            Operator::Effect(Effect::NextValue),
             vec![Expr::constant(Value::Int(sequence as i64), Type::BigInt)],
             Type::BigInt,
         );

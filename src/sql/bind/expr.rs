@@ -4,7 +4,7 @@ use sqlparser::ast::{self, BinaryOperator as Binary, Expr as Ast, UnaryOperator 
 
 use super::coerce::{literal, null};
 use super::{Binder, unsupported};
-use crate::sql::expr::{Comparison, Expr, Op, QueryId, Subquery, SubqueryForm};
+use crate::sql::expr::{Comparison, Expr, Operator, QueryId, Subquery, SubqueryForm};
 use crate::sql::value::cast::Coercion;
 use crate::sql::value::number::Arithmetic;
 use crate::sql::value::{Type, Value};
@@ -56,7 +56,7 @@ impl Binder<'_> {
                 last_field: None,
                 fractional_seconds_precision: None,
             }) => {
-                let Op::Const(Value::Text(text)) = self.expr(value)?.op else {
+                let Operator::Const(Value::Text(text)) = self.expr(value)?.op else {
                     return Err(unsupported(syntax));
                 };
                 let unit = leading_field.as_ref().map_or(String::new(), |unit| format!(" {unit}"));
@@ -135,7 +135,7 @@ impl Binder<'_> {
         };
         if let (Some(arithmetic), Some(ty)) = (arithmetic, number_type(&left.ty, &right.ty)) {
             let args = vec![self.implicit(left, &ty)?, self.implicit(right, &ty)?];
-            return self.folded(Expr::new(Op::Arithmetic(arithmetic), args, ty));
+            return self.folded(Expr::new(Operator::Arithmetic(arithmetic), args, ty));
         }
         let name = op.to_string();
         let is_string = |expr: &Expr| expr.ty.is_text() || expr.ty == Type::Unknown;
@@ -163,7 +163,7 @@ impl Binder<'_> {
         ty: Type,
     ) -> Expr {
         Expr::new(
-            Op::Subquery(Subquery { query, form, outer: self.queries[query.0].outer }),
+            Operator::Subquery(Subquery { query, form, outer: self.queries[query.0].outer }),
             args,
             ty,
         )
@@ -185,7 +185,7 @@ impl Binder<'_> {
     pub(super) fn array(&self, items: Vec<Expr>) -> SqlResult<Expr> {
         match self.unified(items)? {
             (_, Type::Array(_)) => Err(SqlError::unsupported("arrays of several dimensions")),
-            (items, ty) => self.folded(Expr::new(Op::Array, items, Type::array_of(ty))),
+            (items, ty) => self.folded(Expr::new(Operator::Array, items, Type::array_of(ty))),
         }
     }
 
@@ -209,7 +209,7 @@ impl Binder<'_> {
             };
             let index = self.expr(index)?;
             Ok(Expr::new(
-                Op::Subscript,
+                Operator::Subscript,
                 vec![array, self.cast(index, &Type::Int.into(), Coercion::Assignment)?],
                 (*element).clone(),
             ))
@@ -238,7 +238,7 @@ impl Binder<'_> {
             }
             args.push(result);
         }
-        Ok(Expr::new(Op::Case, args, ty))
+        Ok(Expr::new(Operator::Case, args, ty))
     }
 }
 

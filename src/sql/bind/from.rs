@@ -8,7 +8,7 @@ use super::predicate::chain;
 use super::query::Draft;
 use super::scope::{self, Columns, Named};
 use super::{Binder, object_name, refuse, sources_of, unsupported};
-use crate::sql::expr::{Comparison, Expr, Op, Sources};
+use crate::sql::expr::{Comparison, Expr, Operator, Sources};
 use crate::sql::plan::block::{Block, Relation};
 use crate::sql::plan::{Body, Estimate, JoinKind, TableLock};
 use crate::sql::value::{Type, Value};
@@ -56,7 +56,7 @@ impl Binder<'_> {
             let mut draft = self.draft(query)?;
             // `LIMIT 1` changes nothing in an EXISTS, and ORMs add it.
             draft.select.limit.take_if(|limit| {
-                subject.is_none() && matches!(limit.op, Op::Const(Value::Int(1..)))
+                subject.is_none() && matches!(limit.op, Operator::Const(Value::Int(1..)))
             });
             let (inner, columns) = self.merge(draft, false)?;
             let test = subject.map(|subject| {
@@ -137,7 +137,7 @@ impl Binder<'_> {
         self.scope().columns.extend(
             merged.chain(left.into_iter().chain(right).filter(|(name, _)| !names.contains(name))),
         );
-        self.pairwise(&Op::Compare(Comparison::Equal), left_keys, right_keys)
+        self.pairwise(&Operator::Compare(Comparison::Equal), left_keys, right_keys)
     }
 
     fn factor(&mut self, factor: &TableFactor, nullable: bool) -> SqlResult<Block> {
@@ -226,7 +226,7 @@ impl Binder<'_> {
     pub(super) fn merge(&mut self, draft: Draft, nullable: bool) -> SqlResult<(Block, Columns)> {
         let own = draft.select.from.sources();
         let turns_null =
-            |expr: &Expr| matches!(expr.op, Op::Column(source, _) if own.contains(source));
+            |expr: &Expr| matches!(expr.op, Operator::Column(source, _) if own.contains(source));
         if !draft.is_plain()
             || own.is_empty()
             || (nullable && !draft.select.output.iter().all(turns_null))
@@ -273,7 +273,7 @@ impl Binder<'_> {
                 )])?;
                 args.resize(3, Expr::constant(Value::Int(1), Type::SmallInt));
                 let rows = match (&args[0].op, &args[1].op) {
-                    (Op::Const(Value::Int(from)), Op::Const(Value::Int(to))) => {
+                    (Operator::Const(Value::Int(from)), Operator::Const(Value::Int(to))) => {
                         (*to as f64 - *from as f64 + 1.0).max(1.0)
                     }
                     _ => 1000.0,

@@ -14,7 +14,7 @@ use super::query::Draft;
 use super::{Binder, name_parts};
 use crate::sql::SqlResult;
 use crate::sql::catalog::Catalog;
-use crate::sql::expr::{Expr, Op, Source, Sources};
+use crate::sql::expr::{Expr, Operator, Source, Sources};
 use crate::sql::plan::block::{Block, Item, Relation};
 use crate::sql::plan::{JoinKind, Node};
 
@@ -55,7 +55,7 @@ impl Binder<'_> {
             let conditions = if *kind == JoinKind::Inner { &mut block.conditions } else { on };
             let is_own = |condition: &Expr| {
                 condition.sources() & local == source.into()
-                    && !condition.any(&|part| matches!(part.op, Op::Subquery(inner) if inner.outer.contains(source)))
+                    && !condition.any(&|part| matches!(part.op, Operator::Subquery(inner) if inner.outer.contains(source)))
             };
             let has_own = conditions.iter().any(is_own);
             let is_unsure = match self.locking_drafts.remove(&source) {
@@ -103,7 +103,7 @@ fn takes_conditions(draft: &Draft) -> bool {
 /// A condition on a subquery's columns, as it reads inside that subquery.
 fn inside(condition: Expr, source: Source, output: &[Expr]) -> Expr {
     match condition.op {
-        Op::Column(own, index) if own == source => output[index].clone(),
+        Operator::Column(own, index) if own == source => output[index].clone(),
         _ => Expr {
             args: condition.args.into_iter().map(|arg| inside(arg, source, output)).collect(),
             ..condition

@@ -5,7 +5,7 @@ use sqlparser::ast::{self, BinaryOperator as Binary, Expr as Ast, UnaryOperator 
 use super::expr::number_type;
 use super::scope::columns_of;
 use super::{Binder, unsupported};
-use crate::sql::expr::{Comparison, Expr, Op, SubqueryForm};
+use crate::sql::expr::{Comparison, Expr, Operator, SubqueryForm};
 use crate::sql::value::{Type, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
@@ -13,8 +13,11 @@ impl Binder<'_> {
     /// Binds the forms that always give a boolean.
     pub(super) fn predicate(&mut self, syntax: &Ast) -> SqlResult<Option<Expr>> {
         let is = |expr: Expr, truth| {
-            Expr::test(Op::IsDistinct, vec![expr, Expr::constant(Value::Bool(truth), Type::Bool)])
-                .negate()
+            Expr::test(
+                Operator::IsDistinct,
+                vec![expr, Expr::constant(Value::Bool(truth), Type::Bool)],
+            )
+            .negate()
         };
         let (test, negated) = match syntax {
             Ast::UnaryOp { op: Unary::Not, expr } => (self.condition(expr)?, true),
@@ -23,7 +26,13 @@ impl Binder<'_> {
                     .into_iter()
                     .map(|operand| self.condition(operand))
                     .collect::<SqlResult<_>>()?;
-                (Expr::test(if *op == Binary::And { Op::And } else { Op::Or }, operands), false)
+                (
+                    Expr::test(
+                        if *op == Binary::And { Operator::And } else { Operator::Or },
+                        operands,
+                    ),
+                    false,
+                )
             }
             Ast::BinaryOp { left, op: Binary::Overlaps, right } => {
                 (self.overlaps(left, right)?, false)
@@ -36,10 +45,10 @@ impl Binder<'_> {
                 None => return Ok(None),
             },
             Ast::IsNull(expr) | Ast::IsUnknown(expr) => {
-                (Expr::test(Op::IsNull, vec![self.expr(expr)?]), false)
+                (Expr::test(Operator::IsNull, vec![self.expr(expr)?]), false)
             }
             Ast::IsNotNull(expr) | Ast::IsNotUnknown(expr) => {
-                (Expr::test(Op::IsNull, vec![self.expr(expr)?]), true)
+                (Expr::test(Operator::IsNull, vec![self.expr(expr)?]), true)
             }
             Ast::IsTrue(expr) => (is(self.condition(expr)?, true), false),
             Ast::IsNotTrue(expr) => (is(self.condition(expr)?, true), true),
@@ -48,7 +57,7 @@ impl Binder<'_> {
             Ast::IsDistinctFrom(left, right) | Ast::IsNotDistinctFrom(left, right) => {
                 let (left, right) = (self.row(left)?, self.row(right)?);
                 (
-                    connect(Op::Or, self.pairwise(&Op::IsDistinct, left, right)?),
+                    connect(Operator::Or, self.pairwise(&Operator::IsDistinct, left, right)?),
                     matches!(syntax, Ast::IsNotDistinctFrom(..)),
                 )
             }
@@ -57,7 +66,7 @@ impl Binder<'_> {
                 let above = self.compare_rows(Comparison::GreaterOrEqual, subject.clone(), low)?;
                 (
                     connect(
-                        Op::And,
+                        Operator::And,
                         vec![above, self.compare_rows(Comparison::LessOrEqual, subject, high)?],
                     ),
                     *negated,
@@ -132,7 +141,7 @@ impl Binder<'_> {
 
     pub(super) fn pairwise(
         &self,
-        op: &Op,
+        op: &Operator,
         left: Vec<Expr>,
         right: Vec<Expr>,
     ) -> SqlResult<Vec<Expr>> {
@@ -155,10 +164,10 @@ impl Binder<'_> {
         left: Vec<Expr>,
         right: Vec<Expr>,
     ) -> SqlResult<Expr> {
-        let mut tests = self.pairwise(&Op::Compare(comparison), left, right)?;
+        let mut tests = self.pairwise(&Operator::Compare(comparison), left, right)?;
         let strictly = match comparison {
-            Comparison::Equal => return Ok(connect(Op::And, tests)),
-            Comparison::NotEqual => return Ok(connect(Op::Or, tests)),
+            Comparison::Equal => return Ok(connect(Operator::And, tests)),
+            Comparison::NotEqual => return Ok(connect(Operator::Or, tests)),
             Comparison::Less | Comparison::LessOrEqual => Comparison::Less,
             Comparison::Greater | Comparison::GreaterOrEqual => Comparison::Greater,
         };
@@ -167,8 +176,8 @@ impl Binder<'_> {
             tests.pop().ok_or_else(|| SqlError::syntax("cannot compare rows of zero length"))?;
         Ok(tests.into_iter().rfold(last, |rest, field| {
             let [decides, ties] = [strictly, Comparison::Equal]
-                .map(|by| Expr::test(Op::Compare(by), field.args.clone()));
-            connect(Op::Or, vec![decides, connect(Op::And, vec![ties, rest])])
+                .map(|by| Expr::test(Operator::Compare(by), field.args.clone()));
+            connect(Operator::Or, vec![decides, connect(Operator::And, vec![ties, rest])])
         }))
     }
 
@@ -181,7 +190,7 @@ impl Binder<'_> {
             let tests = rows
                 .into_iter()
                 .map(|row| self.compare_rows(Comparison::Equal, subject.clone(), row));
-            return Ok(connect(Op::Or, tests.collect::<SqlResult<_>>()?));
+            return Ok(connect(Operator::Or, tests.collect::<SqlResult<_>>()?));
         }
         let subject = subject.remove(0);
         let ty = self.common_type(rows.iter().map(|row| &row[0].ty).chain([&subject.ty]))?;
@@ -218,7 +227,7 @@ impl Binder<'_> {
             }
             None => vec![subject, array],
         };
-        Ok(Expr::test(Op::Any(comparison), args))
+        Ok(Expr::test(Operator::Any(comparison), args))
     }
 
     fn any_row(
@@ -255,21 +264,24 @@ impl Binder<'_> {
         let end = |period: usize, which| {
             let (from, to) = (ends[2 * period].clone(), ends[2 * period + 1].clone());
             let swapped =
-                Expr::test(Op::Compare(Comparison::Greater), vec![from.clone(), to.clone()]);
+                Expr::test(Operator::Compare(Comparison::Greater), vec![from.clone(), to.clone()]);
             let [if_swapped, otherwise] = if which == 0 { [to, from] } else { [from, to] };
-            Expr::new(Op::Case, vec![swapped, if_swapped, otherwise], ty.clone())
+            Expr::new(Operator::Case, vec![swapped, if_swapped, otherwise], ty.clone())
         };
-        let test = |comparison, a, b| Expr::test(Op::Compare(comparison), vec![a, b]);
+        let test = |comparison, a, b| Expr::test(Operator::Compare(comparison), vec![a, b]);
         let crossing =
             [0, 1].map(|period| test(Comparison::Less, end(period, 0), end(1 - period, 1)));
         Ok(connect(
-            Op::Or,
-            vec![test(Comparison::Equal, end(0, 0), end(1, 0)), connect(Op::And, crossing.into())],
+            Operator::Or,
+            vec![
+                test(Comparison::Equal, end(0, 0), end(1, 0)),
+                connect(Operator::And, crossing.into()),
+            ],
         ))
     }
 }
 
-fn connect(op: Op, mut tests: Vec<Expr>) -> Expr {
+fn connect(op: Operator, mut tests: Vec<Expr>) -> Expr {
     if tests.len() == 1 { tests.remove(0) } else { Expr::test(op, tests) }
 }
 

@@ -6,7 +6,7 @@ use super::call::keyword_function;
 use super::query::Draft;
 use super::scope::{self, Columns};
 use super::{Binder, fold, name_parts, refuse, unsupported};
-use crate::sql::expr::{Expr, Op, Source, Sources};
+use crate::sql::expr::{Expr, Operator, Source, Sources};
 use crate::sql::plan::block::{Block, Relation};
 use crate::sql::plan::{
     Grouping, IfLocked, JoinKind, RowLock, RowMark, Select, SortKey, TableLock,
@@ -201,10 +201,11 @@ impl Binder<'_> {
     fn check_grouped(&self, expr: &Expr, keys: &[Expr], local: Sources) -> SqlResult<()> {
         match expr.op {
             _ if keys.contains(expr) => Ok(()),
-            Op::Column(source, index) if local.contains(source) => {
+            Operator::Column(source, index) if local.contains(source) => {
                 let table = self.tables[source.0].map(|table| self.catalog.table(table));
-                let is_key =
-                    |column: &usize| keys.iter().any(|key| key.op == Op::Column(source, *column));
+                let is_key = |column: &usize| {
+                    keys.iter().any(|key| key.op == Operator::Column(source, *column))
+                };
                 if table
                     .and_then(|table| table.primary_key())
                     .is_some_and(|key| key.iter().all(is_key))

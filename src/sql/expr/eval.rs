@@ -1,7 +1,7 @@
 //! Evaluating expressions, with SQL's three-valued logic.
 
 use super::builtin::check_length;
-use super::{Comparison, Effect, Expr, Op, Source, Subquery};
+use super::{Comparison, Effect, Expr, Operator, Source, Subquery};
 use crate::sql::SqlError;
 use crate::sql::value::{Declared, Locale, Row, Value, cast, number};
 
@@ -79,20 +79,22 @@ impl Expr {
     fn work_out<R: Runtime>(&self, runtime: &mut R) -> Result<Value, R::Halt> {
         let args = &self.args;
         Ok(match &self.op {
-            Op::Const(value) => value.clone(),
-            Op::Column(source, index) => runtime.column(*source, *index),
-            Op::Cast(modifier, coercion) => {
+            Operator::Const(value) => value.clone(),
+            Operator::Column(source, index) => runtime.column(*source, *index),
+            Operator::Cast(modifier, coercion) => {
                 let to = Declared { ty: self.ty.clone(), modifier: *modifier };
                 cast::cast(args[0].eval(runtime)?, &to, *coercion, runtime.locale())?
             }
-            Op::Arithmetic(arithmetic) => match (args[0].eval(runtime)?, args[1].eval(runtime)?) {
-                (Value::Null, _) | (_, Value::Null) => Value::Null,
-                (a, b) => arithmetic.apply(&a, &b, &self.ty)?,
-            },
-            Op::Compare(comparison) => {
+            Operator::Arithmetic(arithmetic) => {
+                match (args[0].eval(runtime)?, args[1].eval(runtime)?) {
+                    (Value::Null, _) | (_, Value::Null) => Value::Null,
+                    (a, b) => arithmetic.apply(&a, &b, &self.ty)?,
+                }
+            }
+            Operator::Compare(comparison) => {
                 comparison.test(&args[0].eval(runtime)?, &args[1].eval(runtime)?)
             }
-            Op::Any(comparison) => match (args[0].eval(runtime)?, args[1].eval(runtime)?) {
+            Operator::Any(comparison) => match (args[0].eval(runtime)?, args[1].eval(runtime)?) {
                 (_, Value::Null) => Value::Null,
                 (value, array) => {
                     let tests = array
@@ -102,42 +104,42 @@ impl Expr {
                     first_deciding(true, tests)?
                 }
             },
-            Op::IsDistinct => Value::Bool(args[0].eval(runtime)? != args[1].eval(runtime)?),
-            Op::IsNull => Value::Bool(args[0].eval(runtime)?.is_null()),
-            Op::Not => match args[0].eval(runtime)? {
+            Operator::IsDistinct => Value::Bool(args[0].eval(runtime)? != args[1].eval(runtime)?),
+            Operator::IsNull => Value::Bool(args[0].eval(runtime)?.is_null()),
+            Operator::Not => match args[0].eval(runtime)? {
                 Value::Bool(truth) => Value::Bool(!truth),
                 _ => Value::Null,
             },
-            Op::And => first_deciding(false, args.iter().map(|arg| arg.eval(runtime)))?,
-            Op::Or => first_deciding(true, args.iter().map(|arg| arg.eval(runtime)))?,
-            Op::Case => {
+            Operator::And => first_deciding(false, args.iter().map(|arg| arg.eval(runtime)))?,
+            Operator::Or => first_deciding(true, args.iter().map(|arg| arg.eval(runtime)))?,
+            Operator::Case => {
                 let mut rest = &args[..];
                 while rest.len() > 1 && !rest[0].eval(runtime)?.is_true() {
                     rest = &rest[2..];
                 }
                 rest[usize::from(rest.len() > 1)].eval(runtime)?
             }
-            Op::Coalesce => {
+            Operator::Coalesce => {
                 let mut values = args.iter().map(|arg| arg.eval(runtime));
                 values
                     .find(|value| !matches!(value, Ok(Value::Null)))
                     .transpose()?
                     .unwrap_or_default()
             }
-            Op::Extreme(wanted) => {
+            Operator::Extreme(wanted) => {
                 let known =
                     Self::eval_all(args, runtime)?.into_iter().filter(|value| !value.is_null());
                 known
                     .reduce(|best, next| if next.cmp(&best) == *wanted { next } else { best })
                     .unwrap_or_default()
             }
-            Op::Array => Value::Array(Self::eval_all(args, runtime)?.into()),
-            Op::Subscript => {
+            Operator::Array => Value::Array(Self::eval_all(args, runtime)?.into()),
+            Operator::Subscript => {
                 let (array, subscript) = (args[0].eval(runtime)?, args[1].eval(runtime)?);
                 let at = usize::try_from(subscript.as_int() - 1).ok();
                 at.and_then(|at| array.as_array().get(at).cloned()).unwrap_or_default()
             }
-            Op::Call(builtin) => {
+            Operator::Call(builtin) => {
                 let values = Self::eval_all(args, runtime)?;
                 if builtin.strict && values.iter().any(Value::is_null) {
                     return Ok(Value::Null);
@@ -147,11 +149,11 @@ impl Expr {
                     other => other,
                 }
             }
-            Op::Effect(effect) => match Self::eval_all(args, runtime)? {
+            Operator::Effect(effect) => match Self::eval_all(args, runtime)? {
                 values if values.iter().any(Value::is_null) => Value::Null,
                 values => runtime.effect(*effect, &values)?,
             },
-            Op::Subquery(subquery) => runtime.subquery(*subquery, args.first())?,
+            Operator::Subquery(subquery) => runtime.subquery(*subquery, args.first())?,
         })
     }
 

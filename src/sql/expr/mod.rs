@@ -104,13 +104,13 @@ pub struct QueryId(pub usize);
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Expr {
-    pub op: Op,
+    pub op: Operator,
     pub args: Vec<Expr>,
     pub ty: Type,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
-pub enum Op {
+pub enum Operator {
     Const(Value),
     Column(Source, usize),
     Cast(Modifier, Coercion),
@@ -217,19 +217,19 @@ pub enum SubqueryForm {
 }
 
 impl Expr {
-    pub fn new(op: Op, args: Vec<Expr>, ty: Type) -> Self {
+    pub fn new(op: Operator, args: Vec<Expr>, ty: Type) -> Self {
         Self { op, args, ty }
     }
 
     pub fn constant(value: Value, ty: Type) -> Self {
-        Self::new(Op::Const(value), Vec::new(), ty)
+        Self::new(Operator::Const(value), Vec::new(), ty)
     }
 
     pub fn column(source: Source, index: usize, ty: Type) -> Self {
-        Self::new(Op::Column(source, index), Vec::new(), ty)
+        Self::new(Operator::Column(source, index), Vec::new(), ty)
     }
 
-    pub fn test(op: Op, args: Vec<Expr>) -> Self {
+    pub fn test(op: Operator, args: Vec<Expr>) -> Self {
         Self::new(op, args, Type::Bool)
     }
 
@@ -239,9 +239,11 @@ impl Expr {
 
     pub fn negate(mut self) -> Self {
         match self.op {
-            Op::Not => self.args.remove(0),
-            Op::Compare(comparison) => Self::test(Op::Compare(comparison.negated()), self.args),
-            _ => Self::test(Op::Not, vec![self]),
+            Operator::Not => self.args.remove(0),
+            Operator::Compare(comparison) => {
+                Self::test(Operator::Compare(comparison.negated()), self.args)
+            }
+            _ => Self::test(Operator::Not, vec![self]),
         }
     }
 
@@ -253,29 +255,29 @@ impl Expr {
     pub fn sources(&self) -> Sources {
         let below: Sources = self.args.iter().map(Self::sources).collect();
         match self.op {
-            Op::Column(source, _) => source.into(),
-            Op::Subquery(Subquery { form: SubqueryForm::Any(own), outer, .. }) => {
+            Operator::Column(source, _) => source.into(),
+            Operator::Subquery(Subquery { form: SubqueryForm::Any(own), outer, .. }) => {
                 (below | outer) - own.into()
             }
-            Op::Subquery(subquery) => below | subquery.outer,
+            Operator::Subquery(subquery) => below | subquery.outer,
             _ => below,
         }
     }
 
     /// Whether evaluating it twice could give two answers, or do something twice.
     pub fn is_volatile(&self) -> bool {
-        self.any(&|expr| matches!(expr.op, Op::Effect(effect) if !matches!(effect, Effect::TransactionTime | Effect::StatementTime)))
+        self.any(&|expr| matches!(expr.op, Operator::Effect(effect) if !matches!(effect, Effect::TransactionTime | Effect::StatementTime)))
     }
 
     /// Whether it depends on nothing but the rows at hand.
     pub fn is_pure(&self) -> bool {
-        !self.any(&|expr| matches!(expr.op, Op::Effect(_) | Op::Subquery(_)))
+        !self.any(&|expr| matches!(expr.op, Operator::Effect(_) | Operator::Subquery(_)))
     }
 
     /// A table's own expression, as it reads in a query where that table is `source`.
     pub fn for_source(&self, source: Source) -> Self {
         let op = match self.op {
-            Op::Column(Source::OWN_ROW, index) => Op::Column(source, index),
+            Operator::Column(Source::OWN_ROW, index) => Operator::Column(source, index),
             ref other => other.clone(),
         };
         Self::new(op, self.args.iter().map(|arg| arg.for_source(source)).collect(), self.ty.clone())
@@ -283,7 +285,7 @@ impl Expr {
 
     pub fn conjuncts(self) -> Vec<Expr> {
         match self.op {
-            Op::And => self.args.into_iter().flat_map(Self::conjuncts).collect(),
+            Operator::And => self.args.into_iter().flat_map(Self::conjuncts).collect(),
             _ => vec![self],
         }
     }

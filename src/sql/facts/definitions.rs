@@ -79,6 +79,7 @@ impl Definitions {
                 facts.locks_rows |= other.locks_rows && !other.is_opaque();
                 facts.limited |= other.limited;
                 facts.limited_blindly |= other.limited_blindly;
+                facts.writes_blindly |= other.limited_blindly;
                 if other.row_order == RowOrder::Buried {
                     facts.row_order = RowOrder::Buried;
                 }

@@ -32,6 +32,8 @@ pub struct Facts {
     pub limited: bool,
     /// It has a LIMIT with no ORDER BY to say which rows are meant.
     pub limited_blindly: bool,
+    /// Such a LIMIT may decide what it writes.
+    pub writes_blindly: bool,
     /// Its result is one true or false, as an invariant's is.
     pub is_condition: bool,
     pub row_order: RowOrder,
@@ -116,6 +118,7 @@ impl Facts {
             ordered: token::find_outermost(tokens, &["order", "by"]).is_some(),
             limited,
             limited_blindly: limited && !has(&["order", "by"]),
+            writes_blindly: limited && !has(&["order", "by"]),
             row_order: match names.iter().any(|name| functions::separator(name).is_some()) {
                 true => RowOrder::Buried,
                 false => RowOrder::Hidden,

@@ -31,10 +31,15 @@ pub fn facts(sql: &str) -> Option<Facts> {
         _ => return None,
     };
     let _ = statement.visit(&mut walk);
-    let Walk { mut facts, lists, writes, .. } = walk;
+    let Walk { mut facts, lists, writes, blind_limits, .. } = walk;
     let is_query = matches!(&statement, Statement::Query(query)
         if !matches!(*query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_)));
     (facts.writes, facts.counts_writes) = (writes > 0, writes == 1 && !is_query);
+    // A writing CTE runs to its end, whatever the outermost LIMIT is.
+    let limits_only_result = is_query
+        && !facts.is_opaque()
+        && matches!(&statement, Statement::Query(query) if query.limit_clause.is_some() && query.order_by.is_none());
+    facts.writes_blindly = blind_limits > usize::from(limits_only_result);
     if lists > listed.len() {
         facts.row_order = RowOrder::Buried;
     } else if lists > 0 && facts.row_order == RowOrder::Hidden {
@@ -52,6 +57,7 @@ pub fn facts(sql: &str) -> Option<Facts> {
 struct Walk {
     facts: Facts,
     writes: usize,
+    blind_limits: usize,
     /// How many lists in no promised order it makes.
     lists: usize,
     /// How many comparisons and sums with an interval enclose the expression at hand.
@@ -145,6 +151,7 @@ impl Walk {
     fn limit(&mut self, is_limited: bool, is_ordered: bool) {
         self.facts.limited |= is_limited;
         self.facts.limited_blindly |= is_limited && !is_ordered;
+        self.blind_limits += usize::from(is_limited && !is_ordered);
     }
 
     fn call(&mut self, name: &ast::ObjectName) {

@@ -5,7 +5,7 @@ use super::estimate::{
 };
 use super::{Access, KeyTest, Probe, SortKey, Test};
 use crate::sql::catalog::{Index, Table};
-use crate::sql::expr::{Comparison, Expr, Op, Source};
+use crate::sql::expr::{Comparison, Expr, Operator, Source};
 use crate::sql::value::{Type, Value};
 
 const ENTRIES_PER_INDEX_PAGE: f64 = 366.0;
@@ -88,7 +88,7 @@ impl TableReader<'_> {
                 paths.push(bitmap(vec![costed]));
             }
         }
-        for alternatives in filter.iter().filter(|condition| condition.op == Op::Or) {
+        for alternatives in filter.iter().filter(|condition| condition.op == Operator::Or) {
             let best_probe = |arm: &Expr| {
                 let probes = self
                     .probes(&arm.clone().conjuncts())
@@ -190,18 +190,18 @@ impl TableReader<'_> {
             (Test::Compare(Comparison::Equal), Expr::constant(Value::Bool(truth), Type::Bool))
         };
         let (test, operand) = match (&condition.op, &condition.args[..]) {
-            (Op::Compare(Comparison::NotEqual), _) => return None,
-            (Op::Compare(comparison), [a, b]) if a == key => {
+            (Operator::Compare(Comparison::NotEqual), _) => return None,
+            (Operator::Compare(comparison), [a, b]) if a == key => {
                 (Test::Compare(*comparison), b.clone())
             }
-            (Op::Compare(comparison), [a, b]) if b == key => {
+            (Operator::Compare(comparison), [a, b]) if b == key => {
                 (Test::Compare(comparison.mirrored()), a.clone())
             }
-            (Op::Any(Comparison::Equal), [a, list]) if a == key => (Test::In, list.clone()),
-            (Op::IsNull, [a]) if a == key => {
+            (Operator::Any(Comparison::Equal), [a, list]) if a == key => (Test::In, list.clone()),
+            (Operator::IsNull, [a]) if a == key => {
                 (Test::IsNull, Expr::constant(Value::Null, Type::Unknown))
             }
-            (Op::Not, [a]) if a == key => is(false),
+            (Operator::Not, [a]) if a == key => is(false),
             _ if condition == key => is(true),
             _ => return None,
         };

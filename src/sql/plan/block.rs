@@ -2,7 +2,7 @@
 
 use super::{IfLocked, JoinKind, RowLock};
 use crate::sql::catalog::TableId;
-use crate::sql::expr::{Comparison, Expr, Op, QueryId, Source, Sources};
+use crate::sql::expr::{Comparison, Expr, Operator, QueryId, Source, Sources};
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
@@ -99,7 +99,7 @@ impl Block {
             let (column, constant) = constant_for(known, a)
                 .map(|c| (b, c))
                 .or_else(|| constant_for(known, b).map(|c| (a, c)))?;
-            Some(Expr::test(Op::Compare(Comparison::Equal), vec![column.clone(), constant]))
+            Some(Expr::test(Operator::Compare(Comparison::Equal), vec![column.clone(), constant]))
         };
         // A row that has no partner in a semi-join is dropped, so there the conclusion reaches outwards.
         for item in self.items.iter().filter(|item| item.kind == JoinKind::Semi) {
@@ -125,6 +125,6 @@ impl Block {
 }
 
 pub(super) fn equality(condition: &Expr) -> Option<(&Expr, &Expr)> {
-    (condition.op == Op::Compare(Comparison::Equal))
+    (condition.op == Operator::Compare(Comparison::Equal))
         .then(|| (&condition.args[0], &condition.args[1]))
 }

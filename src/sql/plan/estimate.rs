@@ -1,7 +1,7 @@
 //! PostgreSQL's guesses about tables that it has no statistics for, and its cost constants.
 
 use crate::sql::catalog::{Catalog, Table, TableId};
-use crate::sql::expr::{Comparison, Expr, Op, Source, Sources};
+use crate::sql::expr::{Comparison, Expr, Operator, Source, Sources};
 use crate::sql::value::{Declared, Modifier, Type, Value};
 
 pub const RANDOM_PAGE: f64 = 4.0;
@@ -89,8 +89,11 @@ pub fn size(table: &Table) -> (f64, f64) {
 
 pub fn operator_cost(conditions: &[Expr]) -> f64 {
     let own = |expr: &Expr| match expr.op {
-        Op::Compare(_) | Op::Arithmetic(_) | Op::Call(_) | Op::IsDistinct => PER_OPERATOR,
-        Op::Any(_) => PER_OPERATOR * list_length(&expr.args[1]) / 2.0,
+        Operator::Compare(_)
+        | Operator::Arithmetic(_)
+        | Operator::Call(_)
+        | Operator::IsDistinct => PER_OPERATOR,
+        Operator::Any(_) => PER_OPERATOR * list_length(&expr.args[1]) / 2.0,
         _ => 0.0,
     };
     conditions.iter().map(|expr| own(expr) + operator_cost(&expr.args)).sum()
@@ -98,8 +101,8 @@ pub fn operator_cost(conditions: &[Expr]) -> f64 {
 
 pub fn list_length(array: &Expr) -> f64 {
     match &array.op {
-        Op::Const(Value::Array(items)) => items.len() as f64,
-        Op::Array => array.args.len() as f64,
+        Operator::Const(Value::Array(items)) => items.len() as f64,
+        Operator::Array => array.args.len() as f64,
         _ => 10.0,
     }
 }
@@ -138,8 +141,8 @@ impl Selectivity<'_> {
     /// The expression that an inequality bounds, and whether from below.
     fn bound<'e>(&self, condition: &'e Expr) -> Option<(&'e Expr, bool)> {
         let is_lower = match condition.op {
-            Op::Compare(Comparison::Greater | Comparison::GreaterOrEqual) => true,
-            Op::Compare(Comparison::Less | Comparison::LessOrEqual) => false,
+            Operator::Compare(Comparison::Greater | Comparison::GreaterOrEqual) => true,
+            Operator::Compare(Comparison::Less | Comparison::LessOrEqual) => false,
             _ => return None,
         };
         let (left, right) = (&condition.args[0], &condition.args[1]);
@@ -155,14 +158,14 @@ impl Selectivity<'_> {
         };
         match condition.op {
             _ if !self.varies(condition) => 1.0,
-            Op::And => self.of_all(args),
-            Op::Or => 1.0 - args.iter().map(|arm| 1.0 - self.of(arm)).product::<f64>(),
-            Op::Not => 1.0 - self.of(&args[0]),
-            Op::Compare(Comparison::Equal) => equal(),
-            Op::Compare(Comparison::NotEqual) | Op::IsDistinct => 1.0 - equal(),
-            Op::Compare(_) => INEQUALITY,
-            Op::Any(Comparison::Equal) => (equal() * list_length(&args[1])).min(1.0),
-            Op::IsNull | Op::Call(_) => NARROW,
+            Operator::And => self.of_all(args),
+            Operator::Or => 1.0 - args.iter().map(|arm| 1.0 - self.of(arm)).product::<f64>(),
+            Operator::Not => 1.0 - self.of(&args[0]),
+            Operator::Compare(Comparison::Equal) => equal(),
+            Operator::Compare(Comparison::NotEqual) | Operator::IsDistinct => 1.0 - equal(),
+            Operator::Compare(_) => INEQUALITY,
+            Operator::Any(Comparison::Equal) => (equal() * list_length(&args[1])).min(1.0),
+            Operator::IsNull | Operator::Call(_) => NARROW,
             _ => 0.5,
         }
     }

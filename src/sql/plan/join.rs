@@ -8,7 +8,7 @@ use super::estimate::{self, Estimate, PER_OPERATOR, PER_ROW, Selectivity};
 use super::{Join, JoinKind, Node, Query, Scan, Select, SortKey};
 use crate::sql::catalog::{Catalog, TableId};
 use crate::sql::expr::aggregate::Aggregate;
-use crate::sql::expr::{Expr, Op, Sources};
+use crate::sql::expr::{Expr, Operator, Sources};
 use crate::sql::value::{Type, Value};
 
 /// How many partial orders the search carries from one table to the next.
@@ -34,7 +34,7 @@ struct Joined {
 impl Planner<'_> {
     pub fn plan_select(&self, mut select: Select<Block>) -> (Select, Estimate) {
         let count = |expr: &Option<Expr>| match expr.as_ref()?.op {
-            Op::Const(Value::Int(count)) => Some(count as f64),
+            Operator::Const(Value::Int(count)) => Some(count as f64),
             _ => None,
         };
         let limit = count(&select.limit).map(|limit| limit + count(&select.offset).unwrap_or(0.0));
@@ -60,7 +60,7 @@ impl Planner<'_> {
         match (extreme, &mut node) {
             // The first entry of the index is the answer, and one key value keeps only that row.
             (Some(key), Node::Scan(scan)) if ordered => {
-                scan.filter.push(Expr::test(Op::IsNull, vec![key.expr]).negate());
+                scan.filter.push(Expr::test(Operator::IsNull, vec![key.expr]).negate());
                 node = Node::Unique(Box::new(node), Vec::new());
             }
             _ if ordered => order.clear(),
@@ -300,14 +300,14 @@ fn in_order_of_testing(mut conditions: Vec<Expr>) -> Vec<Expr> {
     fn calls(expr: &Expr) -> usize {
         let is_call = matches!(
             expr.op,
-            Op::Compare(_)
-                | Op::Arithmetic(_)
-                | Op::Call(_)
-                | Op::IsDistinct
-                | Op::Any(_)
-                | Op::Effect(_)
+            Operator::Compare(_)
+                | Operator::Arithmetic(_)
+                | Operator::Call(_)
+                | Operator::IsDistinct
+                | Operator::Any(_)
+                | Operator::Effect(_)
         );
-        let widens = matches!(expr.op, Op::Cast(..)) && expr.args[0].ty != expr.ty;
+        let widens = matches!(expr.op, Operator::Cast(..)) && expr.args[0].ty != expr.ty;
         usize::from(is_call || widens) + expr.args.iter().map(calls).sum::<usize>()
     }
     if conditions.iter().any(Expr::is_volatile) {

@@ -9,8 +9,8 @@ use std::f64::consts::{PI, TAU};
 use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
-use super::{printable, words};
 use crate::check::EdgeKind;
+use crate::report::{printable, words};
 
 const MOST_NODES: usize = 12;
 const NODE_HEIGHT: f64 = 36.0;
@@ -219,7 +219,7 @@ impl Picture {
         let sentence = printable(&link.sentence);
         html! {
             g.edge.averted[link.is_averted].closed[link.closes_at.is_some()] tabindex="0" data-from=(link.appears_at) data-closes=[link.closes_at]
-                data-moments=(serde_json::json!(link.moments)) data-rows=(serde_json::json!(link.rows)) data-says=(sentence) {
+                data-moments=[serde_json::to_string(&link.moments).ok()] data-rows=[serde_json::to_string(&link.rows).ok()] data-says=(sentence) {
                 title { (sentence) }
                 (arrow(link.kind, [start, bend, end], colour))
                 // Not every renderer has paint-order, so the halo is a second copy.

@@ -1,14 +1,17 @@
-//! What `advise` recommends, as text and JSON.
+//! What `advise` recommends, as text.
+
+pub mod json;
 
 use itertools::Itertools;
-use serde_json::json;
 use similar::{ChangeTag, TextDiff};
 
-use super::page::Tone;
-use super::{Medium, Page, caveats, explore, json, remarks, text, words};
+use super::explore::caveats;
+use super::layout::page::Tone;
+use super::run::{remarks, text};
+use super::{Medium, Page, explore, words};
+use crate::advise::{Advice, Remedy, Trial};
 use crate::engine::Identity;
 use crate::explore::Finding;
-use crate::explore::advise::{Advice, Remedy, Trial};
 use crate::scenario::Cue;
 
 fn diff<'a>(advice: &'a Advice, trial: &'a Trial) -> TextDiff<'a, 'a, str> {
@@ -147,7 +150,9 @@ pub(super) fn dead_end(advice: &Advice) -> Option<String> {
 
 pub fn text(advice: &Advice, engine: &Identity, second: Option<&Identity>, page: &mut Page) {
     text::heading(&advice.original, engine, page);
-    explore::warn_of_serial_errors(advice.trials.first().map(|trial| &trial.exploration), page);
+    caveats::serial_errors(advice.trials.first().map(|trial| &trial.exploration))
+        .into_iter()
+        .for_each(|warning| page.bullet(&warning));
     let show_diff = |trial: &Trial, page: &mut Page| show_diff(advice, trial, page);
     match dead_end(advice) {
         Some(reason) => page.styled(Tone::Bad, reason.trim_end()),
@@ -205,29 +210,4 @@ pub fn text(advice: &Advice, engine: &Identity, second: Option<&Identity>, page:
             page.hanging("     ", "       ", &format!("In this order: {}", counterexample(finding)))
         });
     }
-}
-
-pub fn json(advice: &Advice, engine: &Identity) -> String {
-    let trial = |trial: &Trial| {
-        let exploration = &trial.exploration;
-        let mut entry = json!({
-            "summary": trial.summary,
-            "level": exploration.level.name,
-            "retry_on": exploration.retry_on.iter().map(|code| code.as_str()).collect_vec(),
-            "waits": waiters(trial),
-            "scenario": trial.scenario.file.text,
-            "diff": diff(advice, trial).unified_diff().to_string(),
-            "confirmed": trial.confirmed,
-        });
-        if !trial.holds() {
-            entry["reason"] = why_not(trial).into();
-            entry["findings"] = exploration.findings.iter().map(explore::finding).collect();
-        }
-        entry
-    };
-    let (fixes, rejected) =
-        (advice.fixes().map(trial).collect_vec(), advice.failures().map(trial).collect_vec());
-    json::document(
-        json!({"scenario": advice.original.name, "engine": engine.name, "fixes": fixes, "rejected": rejected, "reason": dead_end(advice)}),
-    )
 }

@@ -36,7 +36,6 @@ impl Grid {
         let mut table = Table::new();
         table
             .load_style(presets::UTF8_FULL_CONDENSED)
-            .force_no_tty()
             .set_content_arrangement(ContentArrangement::Dynamic)
             .set_width(width as u16)
             .set_header(&self.header);

@@ -1,12 +1,14 @@
 //! What theory says of a schedule as it is written.
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::picture::{Link, Node, Picture};
-use super::{Page, words};
+use crate::report::json::Object;
+
 use crate::check::classes::{Classes, Search};
 use crate::history::{Schedule, Verb};
+use crate::report::layout::picture::{Link, Node, Picture};
+use crate::report::{Page, words};
 
 pub struct Theory<'a> {
     schedule: &'a Schedule,
@@ -155,21 +157,50 @@ impl<'a> Theory<'a> {
         page.paragraph("These classes assume that a read sees the last write. A level may show it an older one, or make it wait.");
     }
 
-    pub fn json(&self) -> Value {
-        let (schedule, classes) = (self.schedule, &self.classes);
-        let edges = classes.conflicts.iter().map(|(edge, [at, _])| {
-            json!({"from": schedule.name(edge.from), "to": schedule.name(edge.to), "kind": edge.kind.name(), "item": schedule.acts[*at].item})
+    pub fn json(&self) -> Json {
+        let (schedule, classes, verdicts) = (self.schedule, &self.classes, self.verdicts());
+        let edges = classes.conflicts.iter().map(|(edge, [at, _])| Conflict {
+            from: schedule.name(edge.from),
+            to: schedule.name(edge.to),
+            kind: edge.kind.name(),
+            item: schedule.acts[*at].item.clone(),
         });
-        let mut fields = json!({
-            "edges": edges.collect_vec(),
-            "cycle": self.cycle(),
-            "conflict_order": classes.by_conflict.as_ref().ok().map(|order| self.names(order)),
-            "view_order": if let Search::Found(order) = &classes.by_view { Some(self.names(order)) } else { None },
-        });
-        for (name, holds, why) in self.verdicts() {
-            fields[name.replace('-', "_")] = holds.into();
-            fields["reasons"][name.replace('-', "_")] = why.into();
+        Json {
+            edges: edges.collect(),
+            cycle: self.cycle(),
+            conflict_order: classes.by_conflict.as_ref().ok().map(|order| self.names(order)),
+            view_order: if let Search::Found(order) = &classes.by_view {
+                Some(self.names(order))
+            } else {
+                None
+            },
+            classes: verdicts
+                .iter()
+                .map(|(name, holds, _)| (name.replace('-', "_"), *holds))
+                .collect(),
+            reasons: verdicts
+                .into_iter()
+                .map(|(name, _, why)| (name.replace('-', "_"), why))
+                .collect(),
         }
-        fields
     }
+}
+
+#[derive(Serialize)]
+pub struct Json {
+    edges: Vec<Conflict>,
+    cycle: Vec<String>,
+    conflict_order: Option<Vec<String>>,
+    view_order: Option<Vec<String>>,
+    #[serde(flatten)]
+    classes: Object<String, Option<bool>>,
+    reasons: Object<String, String>,
+}
+
+#[derive(Serialize)]
+struct Conflict {
+    from: String,
+    to: String,
+    kind: &'static str,
+    item: String,
 }

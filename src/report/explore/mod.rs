@@ -1,10 +1,13 @@
-//! What `explore` found, as text and JSON.
+//! What `explore` found, as text.
+
+pub mod caveats;
+pub mod json;
 
 use itertools::Itertools;
-use serde_json::{Map, Value, json};
 
-use super::page::Tone;
-use super::{Page, caveats, json, text, words};
+use super::layout::page::Tone;
+use super::run::text;
+use super::{Page, words};
 use crate::engine::{Identity, TextRow};
 use crate::explore::{Exploration, Finding, Kind, Outcome};
 use crate::scenario::Scenario;
@@ -54,21 +57,6 @@ pub(super) fn result(exploration: &Exploration) -> String {
     }
 }
 
-/// A search says little about a transaction that never gets through.
-pub(super) fn warn_of_serial_errors<'a>(
-    explorations: impl IntoIterator<Item = &'a Exploration>,
-    page: &mut Page,
-) {
-    let codes = explorations
-        .into_iter()
-        .flat_map(|exploration| &exploration.serial_errors)
-        .unique()
-        .collect_vec();
-    if !codes.is_empty() {
-        page.bullet(&format!("A statement fails with {} even when the sessions run one after another. If that is not meant, see `isolab run`.", words::list(codes)));
-    }
-}
-
 /// `second` is the engine that was asked to confirm the findings.
 pub fn text(
     scenario: &Scenario,
@@ -110,7 +98,7 @@ pub fn text(
         }
     }
     caveats::meaning_of_safe(explorations).into_iter().for_each(|meaning| page.paragraph(&meaning));
-    warn_of_serial_errors(explorations, page);
+    caveats::serial_errors(explorations).into_iter().for_each(|warning| page.bullet(&warning));
     explorations.iter().for_each(|exploration| list_outcomes(exploration, page));
     // One schedule often shows several kinds of finding, at several levels. It is told once.
     let all = explorations
@@ -202,59 +190,4 @@ fn list_outcomes(exploration: &Exploration, page: &mut Page) {
             listed(exploration).map(row).sorted(),
         );
     }
-}
-
-fn outcome(exploration: &Exploration, outcome: &Outcome) -> Value {
-    let step = |step: usize| match outcome.answers.get(&step) {
-        Some(Ok((rows, count))) => json!({"rows": rows, "row_count": count}),
-        Some(Err(code)) => json!({"code": code.as_str()}),
-        None => Value::Null,
-    };
-    let tables = exploration
-        .tables
-        .iter()
-        .zip(&outcome.tables)
-        .map(|(table, rows)| (table.name.clone(), json!(rows)));
-    json!({"steps": (0..exploration.scenario.steps.len()).map(step).collect_vec(), "final": tables.collect::<Map<_, _>>()})
-}
-
-pub(super) fn finding(finding: &Finding) -> Value {
-    json!({
-        "kind": finding.kind.name(),
-        "summary": what_happens(finding),
-        "scenario": finding.scenario.file.text,
-        "schedule": finding.turns.iter().filter_map(|turn| turn.step()).collect_vec(),
-        "confirmed": finding.confirmed,
-        "run": finding.run.as_ref().ok().map(json::run),
-    })
-}
-
-pub fn json(scenario: &Scenario, engine: &Identity, explorations: &[Exploration]) -> String {
-    let level = |exploration: &Exploration| {
-        let mut level = json!({
-            "level": exploration.level.name,
-            "complete": exploration.complete,
-            "interleavings": exploration.interleavings.to_string().parse::<serde_json::Number>().ok(),
-            "executed": exploration.executed,
-            "covered": if exploration.complete { exploration.interleavings.to_string() } else { exploration.covered.to_string() }.parse::<serde_json::Number>().ok(),
-            "outcomes": exploration.outcomes.len(),
-            "outcomes_digest": format!("{:032x}", exploration.outcomes.keys().fold(0, |all, one| all ^ one)),
-            "undecided_because": exploration.undecided,
-            "serial_errors": exploration.serial_errors.iter().map(|code| code.as_str()).collect_vec(),
-            "retry_on": exploration.retry_on.iter().map(|code| code.as_str()).collect_vec(),
-            "findings": exploration.findings.iter().map(finding).collect_vec(),
-            "unretried": exploration.unretried.keys().map(|code| code.as_str()).collect_vec(),
-            "retried": exploration.retried.keys().map(|code| code.as_str()).collect_vec(),
-            "gave_up": exploration.met.gave_up.iter().map(|session| &scenario.sessions[*session].name).collect_vec(),
-            "assumptions": if exploration.is_safe() { caveats::assumptions(exploration) } else { Vec::new() },
-        });
-        if listed(exploration).next().is_some() {
-            level["outcome_list"] =
-                listed(exploration).map(|listed| outcome(exploration, listed)).collect();
-        }
-        level
-    };
-    json::document(
-        json!({"scenario": scenario.name, "engine": engine.name, "levels": explorations.iter().map(level).collect_vec(), "warnings": words::warnings(scenario)}),
-    )
 }

@@ -1,12 +1,13 @@
 //! What `stress` found, and what each level cost.
 
-use itertools::Itertools;
-use serde_json::{Map, Value, json};
+pub mod json;
 
-use super::chart::{Chart, Panel};
-use super::history::{Checked, validity_json};
-use super::page::Tone;
-use super::{Page, json, words};
+use itertools::Itertools;
+
+use super::history::Checked;
+use super::layout::chart::{Chart, Panel};
+use super::layout::page::Tone;
+use super::{Page, words};
 use crate::check::Validity;
 use crate::stress::Trial;
 
@@ -148,37 +149,4 @@ pub fn chart(trials: &[Trial]) -> String {
         ],
     };
     chart.svg()
-}
-
-pub fn json(trials: &[Trial]) -> String {
-    let entry = |trial: &Trial| {
-        let Trial { engine, load, tally, .. } = trial;
-        let models =
-            trial.surveyed.models.iter().map(|model| {
-                (model.name.to_owned(), validity_json(trial.survey.validity_of(model)))
-            });
-        let mut entry = json!({
-            "engine": engine.name,
-            "version": engine.version,
-            "level": trial.level.name,
-            "clients": load.clients,
-            "keys": load.keys,
-            "seed": load.seed,
-            "seconds": trial.elapsed.as_secs_f64(),
-            "commits_per_second": trial.commits_per_second(),
-            "abort_share": trial.abort_share(),
-            "retry_share": trial.retry_share(),
-            "anomalies_per_thousand": trial.anomalies_per_thousand(),
-            "errors": tally.errors,
-            "connections_lost": tally.connections_lost,
-            "peak_versions": trial.storage.map(|storage| storage.versions),
-            "peak_siread_locks": trial.storage.map(|storage| storage.siread_locks),
-            "complete": trial.stopped_by.is_none(),
-            "models": models.collect::<Map<_, _>>(),
-            "observed_types": trial.survey.findings.iter().map(|finding| finding.anomaly.to_string()).collect_vec(),
-        });
-        json::extend(&mut entry, checked(trial).json());
-        entry
-    };
-    json::document(json!({"results": trials.iter().map(entry).collect::<Value>()}))
 }

@@ -69,6 +69,6 @@ fn table(answer: &Answer) -> String {
         "{}{rule}\n{}({})\n\n",
         line(&header),
         rows.iter().map(line).join(""),
-        super::words::count(rows.len(), "row")
+        crate::report::words::count(rows.len(), "row")
     )
 }

@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
-use super::words::{self, list, session, txn};
 use crate::lab::{Fate, Op, Replay, Run, Serially, UnlinkedWrite, Verdict};
+use crate::report::words;
+use crate::report::words::{list, session, txn};
 use crate::scenario::ErrorCode;
 use crate::sql::SqlState;
 use crate::sql::command::{Command, Isolation};

@@ -11,9 +11,10 @@ use crate::engine::{Cell, Dialect, Level, TextRow};
 use crate::scenario::{Scenario, Statement, Step};
 use crate::sql::command::Command;
 use crate::sql::expr::aggregate::Aggregate;
-use crate::sql::token::{self, Kind, Token};
+use crate::sql::token;
+use crate::sql::token::{Kind, Token};
 
-struct Locksmith<'a> {
+struct LockEdits<'a> {
     suspects: &'a Suspects<'a>,
     dialect: Dialect,
 }
@@ -23,7 +24,7 @@ pub(super) fn candidates(
     level: &'static Level,
     dialect: Dialect,
 ) -> Vec<Candidate> {
-    let (smith, steps) = (Locksmith { suspects, dialect }, &suspects.scenario.steps);
+    let (locks, steps) = (LockEdits { suspects, dialect }, &suspects.scenario.steps);
     let mut proposals: Vec<(Remedy, String, Vec<Edit>)> = Vec::new();
     if suspects.has_anomaly {
         let stale = suspects.stale_reads.iter().map(|step| &steps[*step]).collect_vec();
@@ -36,12 +37,12 @@ pub(super) fn candidates(
         {
             let scopes = [
                 (&stale, "the reads in the cycle".to_owned()),
-                (&related, format!("every read of {}", smith.names(&suspects.contested))),
+                (&related, format!("every read of {}", locks.names(&suspects.contested))),
             ];
             let edits = scopes.map(|(reads, which)| {
                 (
                     which,
-                    reads.iter().filter_map(|step| smith.locking_read(step, clause)).collect_vec(),
+                    reads.iter().filter_map(|step| locks.locking_read(step, clause)).collect_vec(),
                 )
             });
             proposals.extend(
@@ -51,32 +52,32 @@ pub(super) fn candidates(
                     .map(|(which, edits)| (remedy, format!("Add {clause} to {which}"), edits)),
             );
         }
-        proposals.extend(smith.parent_locks());
+        proposals.extend(locks.parent_locks());
     }
     if suspects.has_deadlock {
         if dialect == Dialect::Postgres {
             proposals.push((
                 Remedy::WeakerLock,
                 "Use FOR NO KEY UPDATE, which lets foreign keys pass".into(),
-                smith.weaker_locks(),
+                locks.weaker_locks(),
             ));
         }
         proposals.push((
             Remedy::LockOrder,
             "Lock the rows in one order when each transaction starts".into(),
-            smith.ordered_locks(),
+            locks.ordered_locks(),
         ));
     }
     if dialect == Dialect::Postgres {
         let tables = &suspects.contested;
         let lock = format!(
             "LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE",
-            tables.iter().map(|table| smith.table(*table)).join(", ")
+            tables.iter().map(|table| locks.table(*table)).join(", ")
         );
         proposals.push((
             Remedy::LockTable,
-            format!("Take a table lock on {} when each transaction starts", smith.names(tables)),
-            smith.at_start(tables, &lock),
+            format!("Take a table lock on {} when each transaction starts", locks.names(tables)),
+            locks.at_start(tables, &lock),
         ));
     }
     proposals
@@ -92,7 +93,7 @@ fn plain_read(step: &Step) -> Option<&Statement> {
     })
 }
 
-impl Locksmith<'_> {
+impl LockEdits<'_> {
     fn names(&self, tables: &BTreeSet<usize>) -> String {
         tables.iter().map(|table| &self.suspects.tables[*table].name).join(", ")
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::page::Tone;
-use super::words;
 use crate::engine::SessionId;
 use crate::explore::Exploration;
+use crate::report::layout::page::Tone;
+use crate::report::words;
 use crate::sql::SqlState;
 
 pub struct Caveat {
@@ -94,22 +94,29 @@ pub fn of(exploration: &Exploration) -> Vec<Caveat> {
     caveats
 }
 
+/// A search says little about a transaction that never gets through.
+pub fn serial_errors<'a>(
+    explorations: impl IntoIterator<Item = &'a Exploration>,
+) -> Option<String> {
+    let codes = explorations
+        .into_iter()
+        .flat_map(|exploration| &exploration.serial_errors)
+        .unique()
+        .collect_vec();
+    (!codes.is_empty()).then(|| format!("A statement fails with {} even when the sessions run one after another. If that is not meant, see `isolab run`.", words::list(codes)))
+}
+
 /// The line that stands under "safe", if any of these searches says so.
 pub fn meaning_of_safe<'a>(
     explorations: impl IntoIterator<Item = &'a Exploration>,
 ) -> Option<String> {
-    let assumed = explorations
-        .into_iter()
-        .filter(|exploration| exploration.is_safe())
-        .flat_map(assumptions)
-        .unique()
-        .join("; ");
+    let assumed = explorations.into_iter().flat_map(assumptions).unique().join("; ");
     (!assumed.is_empty()).then(|| {
         format!("Safe holds for just these sessions, rows and values. Assumed: {assumed}.")
     })
 }
 
-/// What "safe" rests on, beyond the search itself.
+/// What "safe" rests on beyond the search itself, if the search says "safe".
 pub fn assumptions(exploration: &Exploration) -> Vec<String> {
     let (scenario, met) = (&exploration.scenario, &exploration.met);
     let has_rule = !scenario.invariants.is_empty() || scenario.has_assertions();
@@ -130,5 +137,5 @@ pub fn assumptions(exploration: &Exploration) -> Vec<String> {
             )
         }),
     ];
-    assumptions.into_iter().flatten().collect()
+    assumptions.into_iter().flatten().filter(|_| exploration.is_safe()).collect()
 }

@@ -1,14 +1,15 @@
-//! The matrix as a page, as CSV and as JSON.
+//! The matrix as a page and as CSV.
+
+mod json;
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use serde_json::json;
 
-use super::page::printable;
+use super::layout::page::printable;
 use super::run::{player, verdicts};
-use super::{Page, json, words};
+use super::{Page, words};
 use crate::lab::Run;
 use crate::lab::matrix::{Cell, Column, Panel};
 use crate::scenario::Scenario;
@@ -181,34 +182,5 @@ impl Matrix {
         }
         drop(writer);
         Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    pub fn json(&self) -> String {
-        let (mut levels, mut not_applicable, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-        for panel in &self.panels {
-            let engine = panel.choice.name();
-            errors.extend(
-                panel
-                    .version
-                    .as_ref()
-                    .err()
-                    .map(|error| json!({"engine": engine, "message": error.message()})),
-            );
-            for column in &panel.columns {
-                let level = &column.level.name;
-                levels.push(json!({"engine": engine, "level": level, "model": column.model().replace(' ', "-"), "claimed": column.level.gives, "allows": column.allows()}));
-                for (scenario, cell) in self.scenarios.iter().zip(&column.cells) {
-                    match cell {
-                        Cell::Ran(_) => {}
-                        Cell::NotApplicable => not_applicable.push(json!({"scenario": scenario.name, "engine": engine, "level": level})),
-                        Cell::Failed(error) => errors.push(json!({"scenario": scenario.name, "engine": engine, "level": level, "message": error.message()})),
-                    }
-                }
-            }
-        }
-        let runs: Vec<_> = self.panels.iter().flat_map(Panel::runs).map(json::run).collect();
-        json::document(
-            json!({"runs": runs, "levels": levels, "not_applicable": not_applicable, "errors": errors}),
-        )
     }
 }

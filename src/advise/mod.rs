@@ -8,9 +8,9 @@ mod unique;
 
 use std::sync::Arc;
 
-use super::{Exploration, Options, Space, explore};
 use crate::engine::{Dialect, Engine, Level};
 use crate::error::Result;
+use crate::explore::{Exploration, Options, Space, explore};
 use crate::scenario::Scenario;
 use edit::Edit;
 use suspects::Suspects;

@@ -11,7 +11,8 @@ use crate::lab::Run;
 use crate::scenario::{Scenario, Statement, Step, Turn};
 use crate::sql::catalog::Catalog;
 use crate::sql::command::Command;
-use crate::sql::token::{self, Kind as TokenKind, Token};
+use crate::sql::token;
+use crate::sql::token::{Kind as TokenKind, Token};
 use crate::sql::value::Locale;
 use crate::sql::{bind, parse};
 

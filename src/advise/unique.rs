@@ -9,7 +9,8 @@ use super::{Candidate, Remedy};
 use crate::engine::Level;
 use crate::scenario::Statement;
 use crate::sql::command::Command;
-use crate::sql::token::{self, Kind, Token};
+use crate::sql::token;
+use crate::sql::token::{Kind, Token};
 use crate::sql::value::Type;
 
 pub(super) fn candidates(suspects: &Suspects, level: &'static Level) -> Vec<Candidate> {

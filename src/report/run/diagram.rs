@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::page::printable;
-use super::words;
 use crate::lab::{Dependency, Run};
+use crate::report::layout::page::printable;
+use crate::report::words;
 
 struct Arrow {
     from: usize,

@@ -1,9 +1,10 @@
 //! An anomaly put into words, whether it comes from a run or from a history.
 
-use super::picture::{self, Link, Node, Picture};
-use super::{Medium, Page, words};
+use super::picture;
+use super::picture::{Link, Node, Picture};
 use crate::check::{Anomaly, EdgeKind};
-use crate::lab::{Finding, Run};
+use crate::lab::{Cycle, Run};
+use crate::report::{Medium, Page, words};
 
 /// A longer cycle is cut short on a page. JSON has all of it.
 const ARROWS_SHOWN: usize = 12;
@@ -26,7 +27,7 @@ pub struct Arrow {
 }
 
 impl Proof {
-    pub fn of_run(run: &Run, finding: &Finding) -> Self {
+    pub fn of_run(run: &Run, finding: &Cycle) -> Self {
         let title = format!("{}: {}", finding.anomaly, finding.name);
         let afterword = match finding.anomaly {
             Anomaly::AbortedRead => "",

@@ -2,29 +2,17 @@
 
 use itertools::Itertools;
 
-use super::page::Tone;
-use super::run::{inside, player, timeline, verdicts};
+use super::diagram;
 use super::textbook::Theory;
-use super::{Medium, Page, diagram, words};
+use super::{inside, player, timeline, verdicts};
 use crate::engine::Identity;
 use crate::lab::{Run, Verdict};
-use crate::scenario::{Scenario, catalogue};
+use crate::report::layout::page::Tone;
+use crate::report::{Medium, Page, words};
+use crate::scenario::Scenario;
 
 /// How many of a spec's permutations are told in full.
 const PERMUTATIONS_SHOWN: usize = 3;
-
-pub fn catalogue(entries: &[std::sync::Arc<Scenario>], page: &mut Page) {
-    let width = catalogue::entries().map(|entry| entry.name.len()).max().unwrap_or(0) + 2;
-    for scenario in entries {
-        page.hanging(
-            &format!("{:width$}", scenario.name),
-            &" ".repeat(width),
-            &scenario.heading.title,
-        );
-    }
-    page.gap();
-    page.paragraph("`isolab run NAME` plays one, and `isolab show NAME` prints its source.");
-}
 
 pub fn heading(scenario: &Scenario, engine: &Identity, page: &mut Page) {
     let heading = &scenario.heading;

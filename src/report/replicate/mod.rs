@@ -1,12 +1,12 @@
 //! What the simulated register did.
 
+pub mod json;
+
 use itertools::Itertools;
-use serde_json::{Map, Value, json};
 
 use super::registers::Judged;
 use super::{Page, words};
 use crate::check::registers::Consistency;
-use crate::history::sheet;
 use crate::replicate::{
     CLIENTS, Clock, Content, Example, Happening, Lesson, Minority, Run, Setup, Survey, Version,
 };
@@ -189,31 +189,4 @@ fn log(run: &Run) -> impl Iterator<Item = (i64, String)> {
         };
         (*tick, line)
     })
-}
-
-pub fn json(lesson: Option<&Lesson>, survey: &Survey) -> Value {
-    let broken = Consistency::ALL
-        .iter()
-        .zip(survey.totals.broken)
-        .map(|(model, count)| (model.name().to_owned(), count.into()));
-    let example = |Example { run, history, answer, is_replay }: &Example| {
-        let mut fields = json!({
-            "replayed": is_replay,
-            "csv": sheet::write(history).ok(),
-            "messages": run.messages(),
-            "log": log(run).map(|(tick, line)| json!({"tick": tick, "text": line.split_whitespace().join(" ")})).collect_vec(),
-        });
-        let checked = Judged { history, answer }.json();
-        ["valid", "models"].into_iter().for_each(|field| fields[field] = checked[field].clone());
-        fields
-    };
-    let mut entry = json!({
-        "lesson": lesson.map(|lesson| &lesson.name),
-        "setup": survey.setup,
-        "schedules": survey.schedules,
-        "violations": broken.collect::<Map<String, Value>>(),
-        "example": survey.example.as_ref().map(example),
-    });
-    costs(survey).into_iter().for_each(|(_, field, cost)| entry[field] = cost.into());
-    entry
 }

@@ -1,0 +1,71 @@
+//! What `advise` recommends, as JSON.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{dead_end, diff, waiters, why_not};
+use crate::advise::{self, Advice};
+use crate::engine::Identity;
+use crate::report::explore::caveats;
+use crate::report::explore::json::Finding;
+use crate::report::json;
+use crate::sql::SqlState;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    scenario: &'a str,
+    engine: &'a str,
+    fixes: Vec<Trial<'a>>,
+    rejected: Vec<Trial<'a>>,
+    reason: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Trial<'a> {
+    summary: &'a str,
+    level: &'a str,
+    retry_on: &'a BTreeSet<SqlState>,
+    waits: Vec<&'a str>,
+    scenario: &'a str,
+    diff: String,
+    confirmed: Option<bool>,
+    assumptions: Vec<String>,
+    caveats: Vec<String>,
+    #[serde(flatten)]
+    rejection: Option<Rejection<'a>>,
+}
+
+#[derive(Serialize)]
+struct Rejection<'a> {
+    reason: String,
+    findings: Vec<Finding<'a>>,
+}
+
+pub fn document<'a>(advice: &'a Advice, engine: &'a Identity) -> String {
+    let trial = |trial: &'a advise::Trial| {
+        let exploration = &trial.exploration;
+        Trial {
+            summary: &trial.summary,
+            level: &exploration.level.name,
+            retry_on: &exploration.retry_on,
+            waits: waiters(trial),
+            scenario: &trial.scenario.file.text,
+            diff: diff(advice, trial).unified_diff().to_string(),
+            confirmed: trial.confirmed,
+            assumptions: caveats::assumptions(exploration),
+            caveats: caveats::of(exploration).into_iter().map(|caveat| caveat.text).collect(),
+            rejection: (!trial.holds()).then(|| Rejection {
+                reason: why_not(trial),
+                findings: exploration.findings.iter().map(Finding::of).collect(),
+            }),
+        }
+    };
+    json::document(Body {
+        scenario: &advice.original.name,
+        engine: &engine.name,
+        fixes: advice.fixes().map(trial).collect(),
+        rejected: advice.failures().map(trial).collect(),
+        reason: dead_end(advice),
+    })
+}

@@ -1,0 +1,8 @@
+//! The pages, tables and pictures that every kind of report is written with.
+
+#[cfg(feature = "servers")]
+pub(super) mod chart;
+mod grid;
+pub(super) mod page;
+pub(super) mod picture;
+pub mod proof;
