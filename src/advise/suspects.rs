@@ -8,7 +8,7 @@ use crate::check::EdgeKind;
 use crate::engine::{Insight, Resource, TableInfo, TextRow};
 use crate::explore::{Exploration, Kind};
 use crate::lab::Run;
-use crate::scenario::{Scenario, Statement, Step, Turn};
+use crate::scenario::{Scenario, Statement, Step, StepId, Turn};
 use crate::sql::catalog::Catalog;
 use crate::sql::command::Command;
 use crate::sql::token;
@@ -22,7 +22,7 @@ pub struct Suspects<'a> {
     /// As much of the schema as can be read from the setup, for its foreign keys.
     pub catalog: Catalog,
     /// The steps whose reads another transaction made stale.
-    pub stale_reads: BTreeSet<usize>,
+    pub stale_reads: BTreeSet<StepId>,
     /// The tables on the cycles or, where there is none, those that were written.
     pub contested: BTreeSet<usize>,
     /// By table, the new rows that a search missed.
@@ -95,7 +95,10 @@ impl<'a> Suspects<'a> {
             self.contested.insert(change.table);
             if dependency.edge.kind == EdgeKind::Rw {
                 self.stale_reads.extend(
-                    run.trace.ops[dependency.from_op].sent.step.and_then(|step| turns[step].step()),
+                    run.trace.ops[dependency.from_op]
+                        .sent
+                        .step
+                        .and_then(|step| turns[step.index()].step()),
                 );
                 if dependency.edge.predicate {
                     self.phantoms.entry(change.table).or_default().extend(change.after.clone());
@@ -138,7 +141,7 @@ impl<'a> Suspects<'a> {
             step.guard.is_none()
                 && step.statements().iter().any(|statement| test(&statement.command))
         };
-        let last_of_opening = |(at, begin): (usize, &'a Step)| {
+        let last_of_opening = |(at, begin): (StepId, &'a Step)| {
             let body = steps[at + 1..]
                 .iter()
                 .filter(|step| step.session == begin.session)
@@ -155,8 +158,7 @@ impl<'a> Suspects<'a> {
             })
         };
         steps
-            .iter()
-            .enumerate()
+            .iter_enumerated()
             .filter(|(_, step)| is(step, |command| matches!(command, Command::Begin(_))))
             .filter_map(last_of_opening)
             .collect()

@@ -59,9 +59,9 @@ impl EdgeKind {
 
 /// Transactions are numbered from zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Edge {
-    pub from: usize,
-    pub to: usize,
+pub struct Edge<Node = usize> {
+    pub from: Node,
+    pub to: Node,
     pub kind: EdgeKind,
     /// The read did not use the row: it depended on the row *not* matching.
     pub predicate: bool,

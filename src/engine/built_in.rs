@@ -134,7 +134,7 @@ impl Engine for BuiltIn {
         while !ready.is_empty() {
             self.cancel.check()?;
             let (client, feedback) = ready.swap_remove(clients.pick(ready.len()));
-            if let Some(request) = clients.next(client, feedback)? {
+            if let Some(request) = clients.next(client.index(), feedback)? {
                 self.database.start(client, &request);
             }
             ready.extend(

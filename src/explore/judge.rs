@@ -57,7 +57,7 @@ impl<'a> Judge<'a> {
     ) -> Result<BTreeSet<Kind>> {
         let space = Space::of(scenario.clone());
         let judge = Judge::new(&space, level, cancel);
-        let (mut player, steps) = (judge.experiment.start(engine)?, 0..scenario.steps.len());
+        let (mut player, steps) = (judge.experiment.start(engine)?, scenario.steps.indices());
         steps.clone().try_for_each(|step| player.feed(engine, step))?;
         let path = Path { detours: Detours::default(), turns: steps.map(Turn::Step).collect() };
         Ok(judge.conclude(engine, player, path)?.simplest.into_keys().collect())
@@ -251,7 +251,7 @@ impl<'a> Judge<'a> {
     }
 
     fn spell_out(&self, trace: &Trace, ending: &Ending) -> Outcome {
-        let statuses = trace.statuses(&self.space.scenario).into_iter().enumerate();
+        let statuses = trace.statuses(&self.space.scenario).into_iter_enumerated();
         let answers = statuses.filter_map(|(step, status)| match status.error {
             Some(error) => Some((step, Err(error.code))),
             None => status.answer.map(|answer| (step, Ok((answer.rows.clone(), answer.count)))),

@@ -18,7 +18,7 @@ use crate::cancel::Cancel;
 use crate::engine::{Engine, Level, SessionId, TableInfo};
 use crate::error::Result;
 use crate::lab::{Experiment, Run};
-use crate::scenario::{Cue, Scenario, Turn};
+use crate::scenario::{Cue, Scenario, StepId, Turn};
 use crate::sql::SqlState;
 use judge::Judge;
 pub use space::Space;
@@ -84,7 +84,7 @@ pub struct Exploration {
     /// The errors that come even when the sessions run one after another.
     pub serial_errors: BTreeSet<SqlState>,
     /// The steps that wait in some order.
-    pub waiting_steps: BTreeSet<usize>,
+    pub waiting_steps: BTreeSet<StepId>,
     pub findings: Vec<Finding>,
 }
 

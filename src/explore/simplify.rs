@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::judge::Judge;
 use super::tally::{Interleaving, Kind};
 use super::{Options, search};
-use crate::engine::Engine;
+use crate::engine::{Engine, SessionId};
 use crate::error::Result;
 use crate::scenario::{Cue, Turn};
 
@@ -29,8 +29,11 @@ pub fn with_fewest_sessions(
     // One session alone can only break a rule, and then the sessions in a row do so too.
     for size in 2..sessions {
         let mut best: BTreeMap<Kind, Interleaving> = BTreeMap::new();
-        for kept in
-            (0..sessions).combinations(size).take(SESSION_SETS).take_while(|_| !open.is_empty())
+        for kept in (0..sessions)
+            .map(SessionId::new)
+            .combinations(size)
+            .take(SESSION_SETS)
+            .take_while(|_| !open.is_empty())
         {
             // Without the others, a script may fail for reasons of its own. That is no simpler form of the finding.
             let Ok(part) = judge.space.with_only(&kept) else { continue };

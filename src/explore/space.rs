@@ -3,28 +3,29 @@
 use std::sync::Arc;
 
 use bigdecimal::num_bigint::BigUint;
+use index_vec::IndexVec;
 use itertools::Itertools;
 
 use super::branch::Move;
 use crate::engine::SessionId;
 use crate::error::Result;
-use crate::scenario::{Rules, Scenario, Script, Turn};
+use crate::scenario::{Rules, Scenario, Script, StepId, Turn};
 
 pub struct Space {
     pub scenario: Arc<Scenario>,
     /// Steps that always come first: a spec's session setups.
-    pub prelude: Vec<usize>,
+    pub prelude: Vec<StepId>,
     /// Each session's other steps in their own order. The replica's steps are one more thread.
-    pub threads: Vec<Vec<usize>>,
+    pub threads: Vec<Vec<StepId>>,
 }
 
 /// A space of some of another's sessions.
 pub struct Part {
     pub space: Space,
     /// For each of its steps, the index in the whole scenario.
-    steps: Vec<usize>,
+    steps: IndexVec<StepId, StepId>,
     /// The same for its sessions.
-    sessions: Vec<SessionId>,
+    sessions: IndexVec<SessionId, SessionId>,
 }
 
 impl Part {
@@ -51,23 +52,26 @@ impl Space {
     }
 
     fn after(scenario: Arc<Scenario>, prelude: usize) -> Self {
-        let by_session = (prelude..scenario.steps.len())
+        let by_session = scenario
+            .steps
+            .indices()
+            .skip(prelude)
             .filter(|step| scenario.steps[*step].cue().is_none())
             .into_group_map_by(|step| scenario.steps[*step].session);
         let threads = by_session.into_values().sorted().collect();
-        Self { scenario, prelude: (0..prelude).collect(), threads }
+        Self { scenario, prelude: (0..prelude).map(StepId::new).collect(), threads }
     }
 
-    pub fn with_only(&self, sessions: &[usize]) -> Result<Part> {
-        let is_kept = |step: &usize| {
+    pub fn with_only(&self, sessions: &[SessionId]) -> Result<Part> {
+        let is_kept = |step: &StepId| {
             self.scenario.steps[*step].session.is_none_or(|session| sessions.contains(&session))
         };
-        let origins: Vec<usize> = (0..self.scenario.steps.len()).filter(is_kept).collect();
+        let origins: Vec<StepId> = self.scenario.steps.indices().filter(is_kept).collect();
         let prelude = self.prelude.iter().filter(|step| is_kept(step)).count();
         let space = Self::after(self.scenario.rescheduled(&origins)?, prelude);
         let sessions =
             origins.iter().filter_map(|step| self.scenario.steps[*step].session).unique().collect();
-        Ok(Part { space, steps: origins, sessions })
+        Ok(Part { space, steps: origins.into(), sessions })
     }
 
     pub fn with_rules(self, rules: Rules) -> Self {
@@ -94,7 +98,7 @@ impl Space {
     }
 
     /// Whole threads, one after another.
-    pub fn serial_order(&self) -> Vec<usize> {
+    pub fn serial_order(&self) -> Vec<StepId> {
         self.prelude.iter().chain(self.threads.iter().flatten()).copied().collect()
     }
 

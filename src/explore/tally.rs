@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::branch::Detours;
 use crate::engine::{SessionId, TextRow};
-use crate::scenario::Turn;
+use crate::scenario::{StepId, Turn};
 use crate::sql::SqlState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +53,7 @@ pub struct Failure {
 #[derive(Clone)]
 pub struct Outcome {
     /// For each step that was sent, its last answer: rows and their count, or an error.
-    pub answers: BTreeMap<usize, Result<(Vec<TextRow>, Option<u64>), SqlState>>,
+    pub answers: BTreeMap<StepId, Result<(Vec<TextRow>, Option<u64>), SqlState>>,
     pub tables: Vec<Vec<TextRow>>,
 }
 
@@ -89,7 +89,7 @@ pub struct Tally {
     pub simplest: BTreeMap<Kind, Interleaving>,
     pub undecided: Option<&'static str>,
     pub failures: BTreeSet<Failure>,
-    pub waiting_steps: BTreeSet<usize>,
+    pub waiting_steps: BTreeSet<StepId>,
     pub met: Circumstances,
 }
 

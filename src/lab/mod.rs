@@ -23,7 +23,7 @@ use crate::engine::{
     SetupFailure, TableInfo, TextRow,
 };
 use crate::error::{Error, Result};
-use crate::scenario::{Invariant, Scenario, Statement};
+use crate::scenario::{Invariant, Scenario, Statement, StepId};
 use crate::sql::command::{Command, Isolation};
 pub use graph::{Change, Cycle, Dependency, Graph, UnlinkedWrite};
 pub use outcome::{Prevention, Verdict};
@@ -31,7 +31,7 @@ pub use player::Player;
 pub use replay::Replay;
 pub use requests::overwrites_in;
 pub use tester::{Line, transcript};
-pub use trace::{Fate, Moment, Op, Skip, StepStatus, Trace, Transaction};
+pub use trace::{Fate, Moment, Op, Skip, StepStatus, Trace, Transaction, TransactionId};
 use volatility::Volatility;
 
 /// How many orders of whole sessions are tried, to learn what needs no concurrency.
@@ -259,7 +259,7 @@ impl Experiment {
     /// The first few orders of whole sessions.
     pub fn serial_orders(&self) -> impl Iterator<Item = Vec<SessionId>> + use<> {
         let sessions = self.scenario.sessions.len();
-        (0..sessions).permutations(sessions).take(SERIAL_ORDERS)
+        (0..sessions).map(SessionId::new).permutations(sessions).take(SERIAL_ORDERS)
     }
 
     /// Plays the sessions one after another. Gives `None` if one of them then waits for ever.
@@ -267,7 +267,7 @@ impl Experiment {
         &self,
         engine: &mut dyn Engine,
         order: &[SessionId],
-        pinned: BTreeMap<usize, Vec<Draw>>,
+        pinned: BTreeMap<StepId, Vec<Draw>>,
     ) -> Result<Option<Trace>> {
         let mut player = self.start(engine)?.repeating(pinned);
         let mut steps = order.iter().flat_map(|session| self.scenario.program(*session));
@@ -325,7 +325,7 @@ impl Experiment {
     /// Plays the steps in the order of the file, on an engine that has just been loaded, and looks
     /// inside it after each.
     fn watch(&self, engine: &mut dyn Engine, has_log: bool) -> Result<(Trace, Vec<Frame>)> {
-        let steps = 0..self.scenario.steps.len();
+        let steps = self.scenario.steps.indices();
         if self.scenario.fixture.is_some() {
             let trace = tester::play(self, engine, has_log)?;
             let frames = steps

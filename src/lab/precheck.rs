@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::engine::Engine;
+use index_vec::IndexVec;
+
+use crate::engine::{Engine, SessionId};
 use crate::error::{Error, Result};
 use crate::scenario::{Action, Scenario, Statement, Template};
 use crate::sql::command::Command;
@@ -35,7 +37,8 @@ pub fn check(scenario: &Scenario, engine: &mut dyn Engine) -> Result<()> {
     let names_are_fixed = !scenario.statements().filter(is_sql).any(may_add_names);
 
     let built_in = ["session", "error", "row_count"].map(String::from);
-    let mut bound = vec![Some(BTreeSet::from(built_in)); scenario.sessions.len()];
+    let mut bound: IndexVec<SessionId, _> =
+        index_vec::index_vec![Some(BTreeSet::from(built_in)); scenario.sessions.len()];
     for step in &scenario.steps {
         let Some(bound) = step.session.map(|session| &mut bound[session]) else { continue };
         for variable in step.templates().flat_map(|template| &template.variables) {

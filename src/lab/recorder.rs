@@ -2,16 +2,17 @@
 
 use std::sync::{Arc, LazyLock};
 
+use index_vec::IndexVec;
 use itertools::Itertools;
 
 use super::Experiment;
-use super::trace::{Fate, Moment, Notice, Op, Origin, Sent, Trace, Transaction};
+use super::trace::{Fate, Moment, Notice, Op, Origin, Sent, Trace, Transaction, TransactionId};
 use crate::engine::{
     Dialect, Engine, Event, Fallout, Holds, Reply, Request, Resource, SessionId, Status, Unblock,
     Wait,
 };
 use crate::error::{Error, Result};
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, StepId};
 use crate::sql::command::{Command, Isolation};
 use crate::sql::facts::Uses;
 use crate::sql::{Cause, SqlError, SqlState, token};
@@ -22,7 +23,7 @@ static COMMIT: LazyLock<Request> = LazyLock::new(|| Request::new("COMMIT"));
 pub struct Recorder {
     pub scenario: Arc<Scenario>,
     pub trace: Trace,
-    pub sessions: Vec<Connection>,
+    pub sessions: IndexVec<SessionId, Connection>,
     /// The sessions whose waits are over and that have yet to be woken, earliest first.
     pub released: Vec<SessionId>,
     ssi_off: bool,
@@ -36,7 +37,7 @@ pub struct Connection {
     pub in_flight: Option<Sent>,
     pub waits_for: Option<Wait>,
     /// The transaction that is open between statements.
-    pub block: Option<usize>,
+    pub block: Option<TransactionId>,
     poisoned: bool,
     transactions: usize,
     default_isolation: Isolation,
@@ -71,7 +72,7 @@ impl Recorder {
         Self {
             scenario: experiment.scenario.clone(),
             trace: Trace { has_log, ..Trace::default() },
-            sessions: vec![connection; experiment.scenario.sessions.len()],
+            sessions: index_vec::index_vec![connection; experiment.scenario.sessions.len()],
             released: Vec::new(),
             ssi_off: experiment.ssi_off,
             chooses_level_ahead: dialect == Dialect::Mysql,
@@ -87,7 +88,7 @@ impl Recorder {
         &mut self,
         engine: &mut dyn Engine,
         session: SessionId,
-        step: Option<usize>,
+        step: Option<StepId>,
         request: Request,
         origin: Origin,
     ) -> Result<Vec<Arc<Op>>> {
@@ -115,7 +116,7 @@ impl Recorder {
         &mut self,
         engine: &mut dyn Engine,
         session: SessionId,
-        step: Option<usize>,
+        step: Option<StepId>,
         mut request: Request,
         origin: Origin,
     ) -> Result<()> {
@@ -138,7 +139,7 @@ impl Recorder {
             .block
             .or_else(|| needs_transaction(&request.command).then(|| self.begin(session, at)));
         let had_company = request.facts.senses_locks()
-            && (0..self.sessions.len()).any(|other| other != session && self.may_hold_locks(other));
+            && self.sessions.indices().any(|other| other != session && self.may_hold_locks(other));
         engine.start(session, &request)?;
         self.sessions[session].in_flight = Some(Sent {
             step,
@@ -195,7 +196,8 @@ impl Recorder {
     }
 
     pub fn roll_back_open_transactions(&mut self, engine: &mut dyn Engine) -> Result<()> {
-        (0..self.sessions.len())
+        self.sessions
+            .indices()
             .try_for_each(|session| self.roll_back_left_open(engine, session).map(drop))
     }
 
@@ -223,7 +225,7 @@ impl Recorder {
     }
 
     /// Without a write log, a routine may have written too. The replay rolls that back just the same.
-    fn only_read(&self, txn: usize) -> bool {
+    fn only_read(&self, txn: TransactionId) -> bool {
         let ops = || self.trace.ops_of(txn).map(|(_, op)| op);
         ops().any(|op| op.facts().reads_table && op.error().is_none())
             && !ops().any(|op| {
@@ -233,7 +235,7 @@ impl Recorder {
             })
     }
 
-    fn begin(&mut self, session: SessionId, began: usize) -> usize {
+    fn begin(&mut self, session: SessionId, began: usize) -> TransactionId {
         self.sessions[session].transactions += 1;
         self.trace.transactions.push(Transaction {
             session,
@@ -243,11 +245,10 @@ impl Recorder {
             is_retried: false,
             began,
             ended: usize::MAX,
-        });
-        self.trace.transactions.len() - 1
+        })
     }
 
-    fn end(&mut self, txn: usize, fate: Fate, ended: usize) {
+    fn end(&mut self, txn: TransactionId, fate: Fate, ended: usize) {
         let transaction = &mut self.trace.transactions[txn];
         *transaction =
             Transaction { fate, ended, is_judged: fate == Fate::Committed, ..*transaction };

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::recorder::Recorder;
 use super::trace::{Op, Trace};
 use crate::engine::{SessionId, TextRow};
-use crate::scenario::Unit;
+use crate::scenario::{StepId, Unit};
 
 /// Settles which sessions of a finished run are requests. `carriers` says of each whether a write
 /// or a guard of its used a value from an earlier transaction.
@@ -15,6 +15,7 @@ pub fn mark(trace: &mut Trace, unit: Option<Unit>, carriers: impl Iterator<Item 
     let is_request = |carries: bool| unit.map_or(carries, |unit| unit == Unit::Session);
     let (left_out, requests): (Vec<SessionId>, _) = carriers
         .positions(is_request)
+        .map(SessionId::new)
         .partition(|session| changed_nothing_for_trying(trace, *session));
     for txn in trace.transactions.iter_mut().filter(|txn| left_out.contains(&txn.session)) {
         txn.is_judged = false;
@@ -50,7 +51,7 @@ fn changed_nothing_for_trying(trace: &Trace, session: SessionId) -> bool {
 pub fn overwrites<'a>(
     recorder: &'a Recorder,
     op: &'a Op,
-) -> Vec<(Option<usize>, Option<&'a TextRow>)> {
+) -> Vec<(Option<StepId>, Option<&'a TextRow>)> {
     let trace = &recorder.trace;
     if recorder.scenario.rules.unit.is_some() { Vec::new() } else { overwrites_in(trace, op) }
 }
@@ -58,7 +59,7 @@ pub fn overwrites<'a>(
 pub fn overwrites_in<'a>(
     trace: &'a Trace,
     op: &'a Op,
-) -> Vec<(Option<usize>, Option<&'a TextRow>)> {
+) -> Vec<(Option<StepId>, Option<&'a TextRow>)> {
     let Some(txn) = op.sent.txn.filter(|txn| op.wrote && trace.transactions[*txn].ordinal > 1)
     else {
         return Vec::new();

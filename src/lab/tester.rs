@@ -3,18 +3,20 @@
 
 use std::sync::Arc;
 
+use index_vec::IndexVec;
+
 use super::trace::{Origin, Trace};
 use super::{Experiment, Player};
 use crate::engine::{Answer, Engine, Runner, SessionId, SessionSpec, Setup};
 use crate::error::{Error, Result};
-use crate::scenario::{Action, Fixture, Marker, Scenario, Statement};
+use crate::scenario::{Action, Fixture, Marker, Scenario, Statement, StepId};
 use crate::sql::command::{Command, Isolation};
 use crate::sql::{SqlError, SqlState};
 
 /// What isolationtester would print, in its order.
 pub enum Line {
-    Step { step: usize, waiting: bool },
-    Completed(usize),
+    Step { step: StepId, waiting: bool },
+    Completed(StepId),
     Rows(Answer),
     Error(SqlError),
     Notice(SessionId, String),
@@ -24,7 +26,7 @@ struct Tester<'a> {
     engine: &'a mut dyn Engine,
     scenario: Arc<Scenario>,
     player: Player,
-    sessions: Vec<Client>,
+    sessions: IndexVec<SessionId, Client>,
     /// The sessions whose steps have been reported as waiting, oldest first.
     waiting: Vec<SessionId>,
     lines: Vec<Line>,
@@ -36,12 +38,12 @@ struct Tester<'a> {
 #[derive(Default)]
 struct Client {
     /// The step that has been sent and not yet reported as complete.
-    active: Option<usize>,
+    active: Option<StepId>,
     /// Notices that come before the step's own line, and the results that come after it.
     early: Vec<Line>,
     results: Vec<Line>,
     notices_seen: usize,
-    notices_at_start: Vec<usize>,
+    notices_at_start: IndexVec<SessionId, usize>,
 }
 
 pub fn play(experiment: &Experiment, engine: &mut dyn Engine, has_log: bool) -> Result<Trace> {
@@ -118,7 +120,7 @@ impl<'a> Tester<'a> {
         let scenario = self.scenario.clone();
         let fixture: Arc<Fixture> = scenario.fixture.clone().unwrap_or_default();
         self.run_blocks(&fixture.session_setups, true)?;
-        for (step, written) in scenario.steps.iter().enumerate() {
+        for (step, written) in scenario.steps.iter_enumerated() {
             let session = written.session.unwrap_or_default();
             self.await_completion(session)?;
             self.sessions[session].notices_at_start =
@@ -142,8 +144,12 @@ impl<'a> Tester<'a> {
     }
 
     /// Runs each session's setup or teardown. Only its last result is printed.
-    fn run_blocks(&mut self, blocks: &[Vec<Statement>], must_succeed: bool) -> Result<()> {
-        for (session, block) in blocks.iter().enumerate().filter(|(_, block)| !block.is_empty()) {
+    fn run_blocks(
+        &mut self,
+        blocks: &IndexVec<SessionId, Vec<Statement>>,
+        must_succeed: bool,
+    ) -> Result<()> {
+        for (session, block) in blocks.iter_enumerated().filter(|(_, block)| !block.is_empty()) {
             self.player.feed_block(self.engine, session, block)?;
             self.collect();
             while !self.player.is_free(session) {
@@ -166,7 +172,7 @@ impl<'a> Tester<'a> {
         Ok(())
     }
 
-    fn markers(&self, step: usize) -> &[Marker] {
+    fn markers(&self, step: StepId) -> &[Marker] {
         match &self.scenario.steps[step].action {
             Action::Verbatim { markers, .. } => markers,
             _ => &[],

@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
+use index_vec::IndexVec;
+
 use crate::engine::{Answer, Insight, Reply, Request, SessionId, Uncertainty, Wait};
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, StepId};
 use crate::sql::command::Isolation;
 use crate::sql::facts::{Facts, Uses};
 use crate::sql::{Cause, SqlError};
+
+index_vec::define_index_type! {
+    /// A run's transactions are numbered in the order in which they began.
+    pub struct TransactionId = usize;
+    DISPLAY_FORMAT = "{}";
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
     /// In the order in which they finished. An index into this is the lab's measure of time.
     pub ops: Vec<Arc<Op>>,
-    /// In the order in which they began.
-    pub transactions: Vec<Transaction>,
+    pub transactions: IndexVec<TransactionId, Transaction>,
     pub timeline: Vec<Moment>,
     pub notices: Vec<Notice>,
     /// Whether each op's writes are known.
@@ -40,10 +47,10 @@ pub struct Op {
 #[derive(Clone, Debug)]
 pub struct Sent {
     /// `None` for what the lab sent on its own, such as the last ROLLBACK.
-    pub step: Option<usize>,
+    pub step: Option<StepId>,
     pub session: SessionId,
     /// `None` for a SET or the like outside any transaction.
-    pub txn: Option<usize>,
+    pub txn: Option<TransactionId>,
     pub request: Request,
     pub origin: Origin,
     pub isolation: Isolation,
@@ -109,28 +116,28 @@ pub enum Moment {
     /// The op of this index finished.
     Finished(usize),
     Waits {
-        step: usize,
+        step: StepId,
         sql: Arc<str>,
         wait: Wait,
     },
     Skipped {
-        step: usize,
+        step: StepId,
         because: Skip,
     },
     Asserted {
-        step: usize,
+        step: StepId,
         held: bool,
     },
     Replica {
-        step: usize,
+        step: StepId,
     },
     /// After this step, its session starts the attempt of this number.
     Retried {
-        step: usize,
+        step: StepId,
         attempt: usize,
     },
     GaveUp {
-        step: usize,
+        step: StepId,
         attempts: usize,
     },
 }
@@ -209,14 +216,14 @@ impl Op {
 
 impl Trace {
     /// The transactions that must fit a serial order, in the order in which they ended.
-    pub fn judged(&self) -> Vec<usize> {
-        let mut judged: Vec<usize> =
-            (0..self.transactions.len()).filter(|txn| self.is_judged(*txn)).collect();
+    pub fn judged(&self) -> Vec<TransactionId> {
+        let mut judged: Vec<TransactionId> =
+            self.transactions.indices().filter(|txn| self.is_judged(*txn)).collect();
         judged.sort_by_key(|txn| self.transactions[*txn].ended);
         judged
     }
 
-    pub fn is_judged(&self, txn: usize) -> bool {
+    pub fn is_judged(&self, txn: TransactionId) -> bool {
         self.transactions[txn].is_judged
     }
 
@@ -229,9 +236,9 @@ impl Trace {
     }
 
     /// What stands for a transaction among whole requests: its request's first, or else itself.
-    pub fn unit_of(&self, txn: usize) -> usize {
+    pub fn unit_of(&self, txn: TransactionId) -> TransactionId {
         let session = self.transactions[txn].session;
-        let first = || self.transactions.iter().position(|other| other.session == session);
+        let first = || self.transactions.position(|other| other.session == session);
         self.requests.contains(&session).then(first).flatten().unwrap_or(txn)
     }
 
@@ -245,7 +252,7 @@ impl Trace {
     }
 
     /// The steps at which sessions stopped retrying, each with the attempts that it had made.
-    pub fn surrenders(&self) -> impl Iterator<Item = (usize, usize)> {
+    pub fn surrenders(&self) -> impl Iterator<Item = (StepId, usize)> {
         self.timeline.iter().filter_map(|moment| match moment {
             Moment::GaveUp { step, attempts } => Some((*step, *attempts)),
             _ => None,
@@ -257,11 +264,11 @@ impl Trace {
         op.sent.txn.is_some_and(|txn| self.transactions[txn].is_retried)
     }
 
-    pub fn is_committed(&self, txn: usize) -> bool {
+    pub fn is_committed(&self, txn: TransactionId) -> bool {
         self.transactions[txn].fate == Fate::Committed
     }
 
-    pub fn ops_of(&self, txn: usize) -> impl DoubleEndedIterator<Item = (usize, &Op)> {
+    pub fn ops_of(&self, txn: TransactionId) -> impl DoubleEndedIterator<Item = (usize, &Op)> {
         self.ops
             .iter()
             .enumerate()
@@ -270,13 +277,13 @@ impl Trace {
     }
 
     /// `alice`, then `alice#2`.
-    pub fn name(&self, txn: usize, scenario: &Scenario) -> String {
+    pub fn name(&self, txn: TransactionId, scenario: &Scenario) -> String {
         let Transaction { session, ordinal, .. } = self.transactions[txn];
         let name = &scenario.sessions[session].name;
         if ordinal == 1 { name.clone() } else { format!("{name}#{ordinal}") }
     }
 
-    pub fn step_of(&self, moment: &Moment) -> Option<usize> {
+    pub fn step_of(&self, moment: &Moment) -> Option<StepId> {
         match moment {
             Moment::Finished(op) => self.ops[*op].sent.step,
             Moment::Waits { step, .. }
@@ -289,19 +296,19 @@ impl Trace {
     }
 
     /// How much of the timeline comes before any later step.
-    pub fn moments_through(&self, step: usize) -> usize {
+    pub fn moments_through(&self, step: StepId) -> usize {
         self.timeline.iter().take_while(|moment| self.step_of(moment) <= Some(step)).count()
     }
 
-    pub fn failed_assertions(&self) -> impl Iterator<Item = usize> {
+    pub fn failed_assertions(&self) -> impl Iterator<Item = StepId> {
         self.timeline.iter().filter_map(|moment| match moment {
             Moment::Asserted { step, held: false } => Some(*step),
             _ => None,
         })
     }
 
-    pub fn statuses(&self, scenario: &Scenario) -> Vec<StepStatus<'_>> {
-        let mut statuses = vec![StepStatus::default(); scenario.steps.len()];
+    pub fn statuses(&self, scenario: &Scenario) -> IndexVec<StepId, StepStatus<'_>> {
+        let mut statuses = index_vec::index_vec![StepStatus::default(); scenario.steps.len()];
         for moment in &self.timeline {
             match moment {
                 Moment::Skipped { step, .. } => {

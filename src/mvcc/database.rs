@@ -49,13 +49,12 @@ impl Database {
     }
 
     pub fn open(&mut self, isolation: Isolation, on_replica: bool) -> SessionId {
-        self.state.sessions.push(Session::new(isolation, on_replica));
-        self.state.sessions.len() - 1
+        self.state.sessions.push(Session::new(isolation, on_replica))
     }
 
     pub fn close_sessions(&mut self) {
         self.state.replica_paused_at = None;
-        (0..self.state.sessions.len()).for_each(|session| self.state.abort(session));
+        self.state.sessions.indices().for_each(|session| self.state.abort(session));
         self.state.prune();
         (self.state.sessions, self.state.sleepers, self.state.locks, self.finished) =
             Default::default();
@@ -248,7 +247,7 @@ impl Database {
 
     /// Runs a statement in the only session there is.
     pub(super) fn run_alone(&mut self, request: &Request) -> Option<Reply> {
-        self.run(0, request, Journal::default());
+        self.run(SessionId::FIRST, request, Journal::default());
         self.finished.pop().map(|(_, reply)| reply)
     }
 

@@ -31,8 +31,7 @@ fn in_sql(mode: impl std::fmt::Debug) -> String {
 impl Inspector<'_> {
     pub fn inside(&self) -> Inside {
         let state = self.state;
-        let views =
-            (0..state.sessions.len()).filter_map(|session| self.view(session)).collect_vec();
+        let views = state.sessions.indices().filter_map(|session| self.view(session)).collect_vec();
         let snapshots = views.iter().filter_map(|(_, _, snapshot)| *snapshot).collect_vec();
         let stored = || {
             self.schema.listed.iter().flat_map(|table| {
@@ -58,7 +57,7 @@ impl Inspector<'_> {
                 .map(|snapshot| snapshot.reader.session)
                 .collect(),
         });
-        let open = || (0..state.sessions.len()).filter_map(|session| state.txn(session));
+        let open = || state.sessions.indices().filter_map(|session| state.txn(session));
         Inside {
             versions: versions.collect(),
             omitted: stored().count() - chosen.len(),

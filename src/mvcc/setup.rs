@@ -7,7 +7,7 @@ use super::exec;
 use crate::sql::bind::{self, Migration};
 use crate::sql::catalog::{Catalog, TableId};
 use crate::sql::command::Command;
-use crate::sql::protocol::{Answer, Request};
+use crate::sql::protocol::{Answer, Request, SessionId};
 use crate::sql::{SqlError, SqlResult, parse};
 
 impl Database {
@@ -54,7 +54,7 @@ impl Database {
             .sequences
             .extend(catalog.sequences[known..].iter().map(|sequence| i128::from(sequence.start)));
         // Work so far is committed under the old schema, and an open block goes on under the new.
-        let in_block = self.state.txn(0).is_some();
+        let in_block = self.state.txn(SessionId::FIRST).is_some();
         self.run_setup(&Request::new("COMMIT"))?;
         self.schema = Arc::new(self.schema.with_catalog(catalog));
         for migration in migrations {

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use index_vec::IndexVec;
+
 use super::heap::Heap;
 use super::lock::Locks;
 use super::session::Session;
@@ -18,7 +20,7 @@ pub struct State {
     pub commits: CommitNumber,
     /// Versions that a commit has ended, oldest first, until no snapshot can see them.
     pub dying: VecDeque<(CommitNumber, TableId, VersionId)>,
-    pub sessions: Vec<Session>,
+    pub sessions: IndexVec<SessionId, Session>,
     /// The sessions whose statements wait, in the order in which they began to.
     pub sleepers: Vec<SessionId>,
     pub locks: Locks,

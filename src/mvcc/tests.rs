@@ -3,12 +3,13 @@
 //! A script's lines are `session: statement`. Comments are copied, and other lines are the setup.
 //! After a deliberate change, `INSTA_UPDATE=always cargo test --lib` writes the transcripts anew.
 
+use index_vec::IndexVec;
 use itertools::Itertools;
 
 use super::inside::{Lock, Owner, ReadExtent};
 use super::{Database, POSTGRES};
 use crate::sql::command::Isolation;
-use crate::sql::protocol::{Event, Request, TextRow};
+use crate::sql::protocol::{Event, Request, SessionId, TextRow};
 use crate::sql::value::Locale;
 
 #[test]
@@ -26,7 +27,8 @@ fn play(script: &str) -> String {
     let is_comment = |line: &str| line.is_empty() || line.starts_with("--");
     let step = |line| str::split_once(line, ": ").filter(|_| !is_comment(line));
     let setup = script.lines().filter(|line| !is_comment(line) && step(line).is_none());
-    let names = script.lines().filter_map(step).map(|(name, _)| name).unique().collect_vec();
+    let names: IndexVec<SessionId, &str> =
+        script.lines().filter_map(step).map(|(name, _)| name).unique().collect();
     let mut database = Database::empty(POSTGRES, Locale::UTC, false);
     database.set_up(&setup.map(Request::new).collect_vec()).expect("the setup runs");
     names.iter().for_each(|_| _ = database.open(Isolation::ReadCommitted, false));
@@ -36,7 +38,7 @@ fn play(script: &str) -> String {
         transcript.push(line.to_owned());
         let Some((name, sql)) = step(line) else { continue };
         database.start(
-            names.iter().position(|other| *other == name).expect("it is listed"),
+            names.position(|other| *other == name).expect("it is listed"),
             &Request::new(sql),
         );
         transcript.extend(database.settle().iter().filter_map(|event| tell(event, &names)));
@@ -53,7 +55,7 @@ fn row(values: &TextRow) -> String {
     format!("({})", values.iter().map(|cell| cell.as_deref().unwrap_or("NULL")).join(", "))
 }
 
-fn tell(event: &Event, names: &[&str]) -> Option<String> {
+fn tell(event: &Event, names: &IndexVec<SessionId, &str>) -> Option<String> {
     let (session, what) = match event {
         Event::Waiting(session, wait) => (
             session,
@@ -74,7 +76,7 @@ fn tell(event: &Event, names: &[&str]) -> Option<String> {
 }
 
 /// The versions, locks and rw conflicts, a line for each.
-fn state(database: &Database, names: &[&str]) -> Vec<String> {
+fn state(database: &Database, names: &IndexVec<SessionId, &str>) -> Vec<String> {
     let inside = database.inside();
     let owner = |owner: Owner| {
         owner.commit.map_or(names[owner.session].to_owned(), |commit| format!("commit {commit}"))

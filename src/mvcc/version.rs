@@ -91,8 +91,8 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    const READER: TxnId = TxnId { session: 0, serial: 1 };
-    const OTHER: TxnId = TxnId { session: 1, serial: 1 };
+    const READER: TxnId = TxnId { session: SessionId::FIRST, serial: 1 };
+    const OTHER: TxnId = TxnId { session: SessionId::from_raw_unchecked(1), serial: 1 };
 
     /// One row's versions: the first from commit 1, and one more for each stamp.
     fn chain(updates: &[Stamp]) -> Vec<Version> {

@@ -125,13 +125,13 @@ impl State {
 
     fn cycle_through(&self, start: SessionId, in_line: bool) -> Option<Vec<SessionId>> {
         let mut paths = std::collections::VecDeque::from([vec![start]]);
-        let mut seen = vec![false; self.sessions.len()];
+        let mut seen = std::collections::BTreeSet::new();
         while let Some(path) = paths.pop_front() {
             for next in self.blockers(path[path.len() - 1], in_line) {
                 if next == start {
                     return Some(path);
                 }
-                if !std::mem::replace(&mut seen[next], true) {
+                if seen.insert(next) {
                     paths.push_back([&path[..], &[next]].concat());
                 }
             }

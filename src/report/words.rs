@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use crate::check::EdgeKind;
 use crate::engine::{Cell, Insight, Resource, RowRef, SessionId, TextRow, Visibility, Wait};
-use crate::lab::{Change, Dependency, Op, Prevention, Replay, Run, Verdict};
-use crate::scenario::{Scenario, Warning};
+use crate::lab::{Change, Dependency, Op, Prevention, Replay, Run, TransactionId, Verdict};
+use crate::scenario::{Scenario, StepId, Warning};
 use crate::sql::Cause;
 
 const LONGEST_VALUE: usize = 40;
@@ -92,16 +92,16 @@ pub fn session(run: &Run, session: SessionId) -> &str {
     &run.scenario.sessions[session].name
 }
 
-pub fn txn(run: &Run, txn: usize) -> String {
+pub fn txn(run: &Run, txn: TransactionId) -> String {
     run.trace.name(txn, &run.scenario)
 }
 
 /// `step 3`, or a spec's own name for it.
-pub fn step(run: &Run, step: Option<usize>) -> String {
+pub fn step(run: &Run, step: Option<StepId>) -> String {
     step.map_or("its setup".into(), |at| {
         format!(
             "step {}",
-            run.scenario.steps[at].name().map_or((at + 1).to_string(), str::to_owned)
+            run.scenario.steps[at].name().map_or(at.number().to_string(), str::to_owned)
         )
     })
 }

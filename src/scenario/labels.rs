@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use index_vec::IndexVec;
+
 use super::{Session, Step};
+use crate::engine::SessionId;
 use crate::sql::token::{self, Kind, Token};
 
 pub const REPLICA: &str = "replica";
@@ -68,20 +71,21 @@ pub fn stray<'t>(text: &str, tokens: &'t [Token]) -> Option<&'t Token> {
 
 /// `mentions` has a session and a place for each time that a label names it.
 pub fn question(
-    sessions: &[Session],
+    sessions: &IndexVec<SessionId, Session>,
     steps: &[Step],
-    mentions: &[(usize, Range<usize>)],
+    mentions: &[(SessionId, Range<usize>)],
 ) -> Vec<Warning> {
     const RULE_WORDS: &str = "inv check checks assert assertion rule rules constraint ensure expect verify require postcondition";
-    let mentions_of = |session: usize| mentions.iter().filter(move |(named, _)| *named == session);
-    let warning = |(session, Session { name, .. }): (usize, &Session)| {
+    let mentions_of =
+        |session: SessionId| mentions.iter().filter(move |(named, _)| *named == session);
+    let warning = |(session, Session { name, .. }): (SessionId, &Session)| {
         let lower = name.to_lowercase();
         let mut own = steps.iter().filter(|step| step.session == Some(session));
         let is_condition =
             |step: &Step| step.statements().iter().any(|query| query.facts.is_condition);
         let hides_rule = (lower.len() > 7 && strsim::damerau_levenshtein(&lower, "invariant") <= 2)
             || (RULE_WORDS.split(' ').any(|word| word == lower) && own.all(is_condition));
-        let is_meant = |(other, known): &(usize, &Session)| {
+        let is_meant = |(other, known): &(SessionId, &Session)| {
             mentions_of(session).count() == 1
                 && mentions_of(*other).count() > 1
                 && is_slip(&lower, &known.name.to_lowercase())
@@ -91,7 +95,7 @@ pub fn question(
                 "`{name}:` is a session, so its query is not checked as a rule. Did you mean `invariant:`?"
             )
         } else {
-            let (_, meant) = sessions.iter().enumerate().find(is_meant)?;
+            let (_, meant) = sessions.iter_enumerated().find(is_meant)?;
             format!(
                 "`{name}:` is used once, and is a session of its own. Did you mean `{}:`?",
                 meant.name
@@ -99,7 +103,7 @@ pub fn question(
         };
         Some(Warning { message, span: mentions_of(session).next()?.1.clone(), hides_rule })
     };
-    sessions.iter().enumerate().filter_map(warning).collect()
+    sessions.iter_enumerated().filter_map(warning).collect()
 }
 
 /// One letter added, lost, changed or swapped. People number their sessions on purpose, as in

@@ -8,12 +8,15 @@ mod rules;
 mod spec;
 mod template;
 mod textbook;
+mod turn;
 mod write;
 
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+
+use index_vec::IndexVec;
 
 use crate::engine::{Request, SessionId};
 use crate::error::{Error, Result, SourceFile};
@@ -26,7 +29,7 @@ pub use labels::Warning;
 pub use rules::{Cue, ErrorCode, Rules, Unit};
 pub use spec::Spec;
 pub use template::Template;
-pub use write::Turn;
+pub use turn::{StepId, Turn};
 
 pub const MAX_FILE_BYTES: usize = 8 << 20;
 pub const MAX_SESSIONS: usize = 64;
@@ -39,9 +42,9 @@ pub struct Scenario {
     pub heading: Heading,
     pub setup: Arc<[Statement]>,
     pub invariants: Vec<Invariant>,
-    pub sessions: Vec<Session>,
+    pub sessions: IndexVec<SessionId, Session>,
     /// In the order of the schedule.
-    pub steps: Vec<Step>,
+    pub steps: IndexVec<StepId, Step>,
     pub rules: Rules,
     pub warnings: Vec<Warning>,
     /// Whether it is in Hermitage's spelling.
@@ -125,8 +128,8 @@ pub enum Marker {
 pub struct Fixture {
     /// The index of each setup block's last statement, whose rows are printed.
     pub setup_ends: Vec<usize>,
-    pub session_setups: Vec<Vec<Statement>>,
-    pub session_teardowns: Vec<Vec<Statement>>,
+    pub session_setups: IndexVec<SessionId, Vec<Statement>>,
+    pub session_teardowns: IndexVec<SessionId, Vec<Statement>>,
     pub teardown: Vec<Statement>,
     /// The statements of every step, in this permutation or not.
     pub steps: Vec<Statement>,
@@ -247,14 +250,14 @@ impl Scenario {
     }
 
     /// A session's own steps, without the cues among them.
-    pub fn program(&self, session: SessionId) -> impl Iterator<Item = usize> {
+    pub fn program(&self, session: SessionId) -> impl Iterator<Item = StepId> {
         let is_own = move |step: &Step| step.session == Some(session) && step.cue().is_none();
-        (0..self.steps.len()).filter(move |step| is_own(&self.steps[*step]))
+        self.steps.indices().filter(move |step| is_own(&self.steps[*step]))
     }
 
     /// Whether some session may read in one transaction and write in a later one.
     pub fn may_write_after_reading(&self) -> bool {
-        (0..self.sessions.len()).any(|session| {
+        self.sessions.indices().any(|session| {
             let (mut in_block, mut has_read, mut read_earlier) = (false, false, false);
             let steps = self.program(session).map(|step| &self.steps[step]);
             steps.flat_map(|step| step.statements().iter().map(move |sent| (step, sent))).any(
@@ -297,7 +300,7 @@ impl Scenario {
             };
             statements.filter(starts_writing).count()
         };
-        let others = (0..self.sessions.len()).filter(|other| *other != session);
+        let others = self.sessions.indices().filter(|other| *other != session);
         others
             .map(writing_transactions)
             .sum::<usize>()

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use itertools::Itertools;
 
 use super::labels::{self, Label};
@@ -10,6 +11,7 @@ use super::{
     Action, Cue, Heading, Invariant, MAX_SESSIONS, MAX_STEPS, Rules, Scenario, Session, Statement,
     Step, Template, Unit, hermitage,
 };
+use crate::engine::SessionId;
 use crate::error::{Error, Result, SourceFile};
 use crate::sql::command::Command;
 use crate::sql::facts::{Definitions, Facts};
@@ -20,14 +22,14 @@ struct Reader<'a> {
     comments: &'a [Comment],
     setup: Vec<Statement>,
     invariants: Vec<Invariant>,
-    sessions: Vec<Session>,
+    sessions: IndexVec<SessionId, Session>,
     steps: Vec<Step>,
     rules: Rules,
     definitions: Definitions,
     /// Each mention of a session in a label.
-    mentions: Vec<(usize, Range<usize>)>,
+    mentions: Vec<(SessionId, Range<usize>)>,
     /// The sessions that an unlabelled statement continues. None until the first step.
-    current: Vec<usize>,
+    current: Vec<SessionId>,
 }
 
 pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
@@ -47,7 +49,7 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
         comments: &lexed.comments,
         setup: Vec::new(),
         invariants: Vec::new(),
-        sessions: Vec::new(),
+        sessions: IndexVec::new(),
         steps: Vec::new(),
         rules: Rules::default(),
         definitions: Definitions::default(),
@@ -72,7 +74,7 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
         setup: setup.into(),
         invariants,
         sessions,
-        steps,
+        steps: steps.into(),
         is_tagged,
         fixture: None,
         textbook: None,
@@ -184,7 +186,7 @@ impl Reader<'_> {
 
     fn push(
         &mut self,
-        session: Option<usize>,
+        session: Option<SessionId>,
         guard: Option<Template>,
         action: Action,
         tokens: &[Token],
@@ -204,10 +206,9 @@ impl Reader<'_> {
     }
 
     /// `carol@replica` need be said only once; later, `carol` is enough.
-    fn session(&mut self, named: Session, span: Range<usize>) -> Result<usize> {
+    fn session(&mut self, named: Session, span: Range<usize>) -> Result<SessionId> {
         let known = self
             .sessions
-            .iter()
             .position(|session| session.name.to_lowercase() == named.name.to_lowercase());
         match known.map(|at| (at, &self.sessions[at])) {
             Some((_, session)) if session.name != named.name => Err(self.error(
@@ -226,7 +227,7 @@ impl Reader<'_> {
             }
             None => {
                 self.sessions.push(named);
-                Ok(self.sessions.len() - 1)
+                Ok(self.sessions.last_idx())
             }
         }
     }

@@ -7,6 +7,7 @@ use super::{
     Action, Fixture, Heading, MAX_SESSIONS, MAX_STEPS, Marker, Rules, Scenario, Session, Statement,
     Step, Template,
 };
+use crate::engine::SessionId;
 use crate::error::{Error, Result, SourceFile};
 use crate::sql::facts::Definitions;
 use crate::sql::token;
@@ -35,8 +36,11 @@ impl Spec {
 
     pub fn unused_steps(&self) -> Vec<&str> {
         let is_used = |at: &usize| self.permutations.iter().flatten().any(|(used, _)| used == at);
-        let mut names: Vec<&str> = (0..self.base.steps.len())
-            .filter(|at| !is_used(at))
+        let mut names: Vec<&str> = self
+            .base
+            .steps
+            .indices()
+            .filter(|at| !is_used(&at.index()))
             .filter_map(|at| self.base.steps[at].name())
             .collect();
         names.sort_unstable();
@@ -91,7 +95,7 @@ pub fn parse(name: &str, file: Arc<SourceFile>) -> Result<Spec> {
             let action =
                 Action::Verbatim { name, statements: statements.into(), markers: Vec::new() };
             steps.push(Step {
-                session: Some(sessions.len() - 1),
+                session: Some(SessionId::new(sessions.len() - 1)),
                 guard: None,
                 action,
                 text: file.text[span.clone()].into(),
@@ -137,8 +141,8 @@ pub fn parse(name: &str, file: Arc<SourceFile>) -> Result<Spec> {
         invariants: Vec::new(),
         rules: Rules::default(),
         warnings: Vec::new(),
-        sessions,
-        steps,
+        sessions: sessions.into(),
+        steps: steps.into(),
         is_tagged: false,
         textbook: None,
         fixture: Some(Arc::new(fixture)),

@@ -5,23 +5,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Cue, Rules, Scenario, Spec, Statement, parse};
+use super::{Rules, Scenario, Spec, Statement, StepId, Turn, parse};
 use crate::engine::SessionId;
 use crate::error::{Result, SourceFile};
 use crate::sql::command::Command;
-
-/// One line of a schedule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Turn {
-    Step(usize),
-    Cue(SessionId, Cue),
-}
-
-impl Turn {
-    pub fn step(self) -> Option<usize> {
-        if let Self::Step(step) = self { Some(step) } else { None }
-    }
-}
 
 impl Scenario {
     pub fn with_rules(&self, rules: Rules) -> Arc<Self> {
@@ -42,13 +29,13 @@ impl Scenario {
     }
 
     /// A whole scenario that has just these steps, in this order.
-    pub fn rescheduled(&self, steps: &[usize]) -> Result<Arc<Self>> {
+    pub fn rescheduled(&self, steps: &[StepId]) -> Result<Arc<Self>> {
         self.written_with(steps.iter().map(|at| (self.steps[*at].session, &*self.steps[*at].text)))
     }
 
     /// The scenario with more text after this many steps, such as `bob: COMMIT`.
     pub fn with_inserted(&self, place: usize, label: &str, sql: &str) -> Result<Arc<Self>> {
-        let all = self.rescheduled(&Vec::from_iter(0..self.steps.len()))?;
+        let all = self.rescheduled(&Vec::from_iter(self.steps.indices()))?;
         let mut text = all.file.text.clone();
         let before = all.steps.get(place).and_then(|next| text[..next.span.start].rfind('\n'));
         let semicolon = if sql.trim_end().ends_with(';') { "" } else { ";" };
@@ -63,7 +50,7 @@ impl Scenario {
     /// that came from flags.
     pub fn with_labels(self: &Arc<Self>) -> Result<Arc<Self>> {
         if self.is_tagged || self.with_text(self.file.text.clone())?.rules != self.rules {
-            self.rescheduled(&Vec::from_iter(0..self.steps.len()))
+            self.rescheduled(&Vec::from_iter(self.steps.indices()))
         } else {
             Ok(self.clone())
         }
@@ -71,7 +58,7 @@ impl Scenario {
 
     fn written_with<'s>(
         &self,
-        steps: impl Iterator<Item = (Option<usize>, &'s str)>,
+        steps: impl Iterator<Item = (Option<SessionId>, &'s str)>,
     ) -> Result<Arc<Self>> {
         let mut text = format!("-- {}\n", self.title().split_whitespace().join(" "));
         let lesson = Some(&self.heading.lesson)
@@ -124,7 +111,7 @@ impl Spec {
     pub fn as_scenario(&self) -> Result<(Arc<Scenario>, usize)> {
         let (base, fixture) = (&self.base, self.base.fixture.clone().unwrap_or_default());
         let begins = |statement: &Statement| matches!(statement.command, Command::Begin(_));
-        let setups = fixture.session_setups.iter().enumerate().flat_map(|(session, block)| {
+        let setups = fixture.session_setups.iter_enumerated().flat_map(|(session, block)| {
             block.iter().map(move |statement| (Some(session), &*statement.sql.text))
         });
         let mut steps = setups.collect_vec();

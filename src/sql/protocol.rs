@@ -6,8 +6,17 @@ use crate::sql::command::Command;
 use crate::sql::facts::Facts;
 use crate::sql::{SqlError, token};
 
-/// Sessions are numbered from zero in the order in which they were opened.
-pub type SessionId = usize;
+index_vec::define_index_type! {
+    /// Sessions are numbered from zero in the order in which they were opened.
+    pub struct SessionId = usize;
+    DEFAULT = SessionId::FIRST;
+    DISPLAY_FORMAT = "{}";
+}
+
+impl SessionId {
+    pub const FIRST: Self = Self::from_raw_unchecked(0);
+}
+
 pub type Cell = Option<String>;
 pub type TextRow = Vec<Cell>;
 
@@ -208,9 +217,9 @@ pub struct RowRef {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Wait {
+pub struct Wait<Who = SessionId> {
     /// Empty where the engine does not name them.
-    pub blockers: Vec<SessionId>,
+    pub blockers: Vec<Who>,
     pub on: Resource,
     /// The parent or child table, when it is a foreign key's check that waits.
     pub foreign_key: Option<String>,

@@ -14,7 +14,7 @@ use crate::lab::Experiment;
 use crate::lab::matrix::Panel;
 use crate::report::html::classroom::{self, EngineLevel, Showing};
 use crate::report::matrix::Matrix;
-use crate::scenario::{Scenario, Script, catalogue};
+use crate::scenario::{Scenario, Script, StepId, catalogue};
 use crate::sql::command::Isolation;
 use crate::{advise, explore};
 
@@ -46,7 +46,7 @@ enum Source {
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Edit {
-    Reorder(Vec<usize>),
+    Reorder(Vec<StepId>),
     Insert { place: usize, session: String, sql: String },
 }
 
@@ -90,7 +90,7 @@ impl PageRequest {
                 written.with_inserted(*place, session, sql)?
             }
             Some(Edit::Reorder(order))
-                if order.iter().copied().sorted().eq(0..written.steps.len()) =>
+                if order.iter().copied().sorted().eq(written.steps.indices()) =>
             {
                 written.rescheduled(order)?
             }

@@ -89,7 +89,7 @@ fn follow(page: &Path) {
                 .trim()
                 .to_lowercase()
                 .replace(' ', "-")
-                .replace(['`', ',', '.', '\''], "")
+                .replace(['`', ',', '.', '\'', '"'], "")
         };
         assert!(
             anchor.is_empty()

@@ -282,7 +282,7 @@ impl Server for Mysql {
         self.monitor.rows(&format!("KILL QUERY {id}")).await.map(drop)
     }
 
-    async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait>>> {
+    async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait<ConnectionId>>>> {
         let mut waits = self.probe.waits(&mut self.monitor).await?;
         if self.probe == Probe::Denied
             && self.last_start.elapsed() > BLIND_PATIENCE

@@ -34,9 +34,12 @@ impl Probe {
         Ok(Self::Denied)
     }
 
-    pub async fn waits(self, monitor: &mut Connection) -> Result<BTreeMap<ConnectionId, Wait>> {
+    pub async fn waits(
+        self,
+        monitor: &mut Connection,
+    ) -> Result<BTreeMap<ConnectionId, Wait<ConnectionId>>> {
         let number = |cell: &Option<String>| cell.as_ref()?.parse::<ConnectionId>().ok();
-        let mut waits: BTreeMap<ConnectionId, Wait> = BTreeMap::new();
+        let mut waits: BTreeMap<ConnectionId, Wait<ConnectionId>> = BTreeMap::new();
         match self {
             Self::PerformanceSchema => {
                 for row in monitor.rows(LOCK_WAITS).await? {
@@ -78,7 +81,7 @@ impl Probe {
 }
 
 /// Where only one other transaction holds any lock, that is the blocker.
-fn waits_in_status(report: &str) -> BTreeMap<ConnectionId, Wait> {
+fn waits_in_status(report: &str) -> BTreeMap<ConnectionId, Wait<ConnectionId>> {
     let list =
         report.split_once("LIST OF TRANSACTIONS FOR EACH SESSION").map_or("", |(_, list)| list);
     let lock_holder = |entry: &str| {

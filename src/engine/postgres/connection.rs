@@ -12,7 +12,7 @@ use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage};
 
 use super::address::{Address, CONNECT_PATIENCE};
 use crate::engine::server::scratch::ScratchName;
-use crate::engine::server::{self, ConnectionId, Notices, StandIn, Timeout, explain};
+use crate::engine::server::{self, ConnectionId, Deadlock, Notices, StandIn, Timeout, explain};
 use crate::engine::{
     Answer, Column, Failure, Fallout, Insight, Reply, Request, Resource, RowChange, Status,
     TextRow, Uncertainty, Wait,
@@ -41,6 +41,7 @@ pub struct Connection {
     /// The lock and the statement timeout, once the script has touched either.
     timeouts: Option<[Option<Duration>; 2]>,
     defers_timeouts: bool,
+    last_deadlock: Option<Deadlock>,
     notices: Notices,
     writes: Rc<RefCell<Vec<RowChange>>>,
 }
@@ -87,6 +88,7 @@ impl Connection {
             status: Status::Idle,
             timeouts: None,
             defers_timeouts: false,
+            last_deadlock: None,
             notices: Notices::default(),
             writes: Rc::default(),
         };
@@ -281,6 +283,10 @@ impl server::Connection for Connection {
         self.notices.clone()
     }
 
+    fn last_deadlock(&self) -> Option<Deadlock> {
+        self.last_deadlock.clone()
+    }
+
     fn timeouts(&self, _: &Request) -> Vec<Timeout> {
         let [lock, statement] = self.timeouts.unwrap_or_default();
         let on_locks = Timeout {
@@ -333,11 +339,8 @@ impl server::Connection for Connection {
                     Fallout::RolledBack
                 };
                 let failure = refusal(&error);
-                let insights = (failure.cause == Cause::Deadlock)
-                    .then(|| deadlock(&error))
-                    .into_iter()
-                    .collect();
-                Ok(Reply { insights, ..Err(Failure { error: failure, fallout }).into() })
+                self.last_deadlock = (failure.cause == Cause::Deadlock).then(|| deadlock(&error));
+                Ok(Err(Failure { error: failure, fallout }).into())
             }
         }
     }
@@ -372,7 +375,7 @@ fn printed(notice: &DbError) -> String {
 
 /// The detail has a line for each member, the victim first: `Process 12 waits for ShareLock on
 /// transaction 740; blocked by process 15.` The context shows a foreign key's hidden query.
-fn deadlock(error: &DbError) -> Insight {
+fn deadlock(error: &DbError) -> Deadlock {
     let member = |line: &str| {
         let on = [
             ("transaction", Resource::Row(None)),
@@ -394,5 +397,5 @@ fn deadlock(error: &DbError) -> Insight {
     {
         wait.foreign_key = query.split('"').nth(2).map(str::to_owned);
     }
-    Insight::Deadlock(members)
+    members
 }

@@ -319,7 +319,7 @@ impl Server for Postgres {
         self.monitor.rows(&format!("SELECT pg_cancel_backend({id})")).await.map(drop)
     }
 
-    async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait>>> {
+    async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait<ConnectionId>>>> {
         let wait = |row: TextRow| {
             let (blockers, event) =
                 row.into_iter().map(Option::unwrap_or_default).collect_tuple()?;

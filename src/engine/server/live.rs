@@ -3,13 +3,14 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use index_vec::IndexVec;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, LocalSet};
 use tokio::time::{sleep, timeout};
 
 use super::order::{Done, in_causal_order};
-use super::{Connection, ConnectionId, Notices, Server, StandIn, Timeout, confinement};
+use super::{Connection, ConnectionId, Deadlock, Notices, Server, StandIn, Timeout, confinement};
 use crate::cancel::Cancel;
 use crate::engine::{
     Answer, Clients, Draw, Engine, EngineChoice, Event, Failure, Identity, Insight, Loaded,
@@ -42,7 +43,7 @@ type Finished<C> = (SessionId, C, Result<Reply>);
 
 struct Driver<S: Server> {
     server: S,
-    sessions: Vec<Slot<S::Connection>>,
+    sessions: IndexVec<SessionId, Slot<S::Connection>>,
     sender: mpsc::UnboundedSender<Finished<S::Connection>>,
     receiver: mpsc::UnboundedReceiver<Finished<S::Connection>>,
     done: Vec<Done>,
@@ -81,7 +82,7 @@ impl<S: Server> Live<S> {
         let (sender, receiver) = mpsc::unbounded_channel();
         let driver = Driver {
             server,
-            sessions: Vec::new(),
+            sessions: IndexVec::new(),
             sender,
             receiver,
             done: Vec::new(),
@@ -228,7 +229,7 @@ impl<S: Server> Driver<S> {
     }
 
     fn busy(&self) -> Vec<SessionId> {
-        (0..self.sessions.len()).filter(|session| self.sessions[*session].idle.is_none()).collect()
+        self.sessions.indices().filter(|session| self.sessions[*session].idle.is_none()).collect()
     }
 
     /// Collects a statement that finishes within `patience`, and says whether one did.
@@ -244,7 +245,7 @@ impl<S: Server> Driver<S> {
             .outcome
             .map_err(|failure| Failure { error: self.explained(failure.error), ..failure });
         if reply.outcome.as_ref().is_err_and(|failure| failure.error.cause == Cause::Deadlock) {
-            self.describe_deadlock(session, &mut reply);
+            self.describe_deadlock(session, connection.last_deadlock(), &mut reply);
         }
         let slot = &mut self.sessions[session];
         if let (Some(error), Err(failure)) = (slot.stand_in.take(), &mut reply.outcome)
@@ -263,14 +264,14 @@ impl<S: Server> Driver<S> {
         let busy = self.busy();
         let ids: Vec<ConnectionId> =
             busy.iter().map(|session| self.sessions[*session].id).collect();
-        let ours = |session: SessionId, wait: Option<Wait>| {
+        let ours = |session: SessionId, wait: Option<Wait<ConnectionId>>| {
             let wait = wait?;
             let may_time_out =
                 self.sessions[session].timeouts.iter().any(|timeout| (timeout.covers)(&wait.on));
             let mut blockers: Vec<SessionId> = wait
                 .blockers
                 .iter()
-                .filter_map(|id| self.sessions.iter().position(|slot| slot.id == *id))
+                .filter_map(|id| self.sessions.position(|slot| slot.id == *id))
                 .collect();
             blockers.sort_unstable();
             blockers.dedup();
@@ -278,7 +279,8 @@ impl<S: Server> Driver<S> {
             (wait.blockers.is_empty() || !blockers.is_empty()).then_some(Wait {
                 blockers,
                 may_time_out,
-                ..wait
+                on: wait.on,
+                foreign_key: wait.foreign_key,
             })
         };
         let waits = self.server.waits(&ids).await?;
@@ -351,7 +353,7 @@ impl<S: Server> Driver<S> {
 
     fn events(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
-        for (session, slot) in self.sessions.iter().enumerate() {
+        for (session, slot) in self.sessions.iter_enumerated() {
             events.extend(
                 slot.notices.take().into_iter().map(|notice| Event::Notice(session, notice)),
             );
@@ -365,8 +367,7 @@ impl<S: Server> Driver<S> {
         }
         let waiting = self
             .sessions
-            .iter()
-            .enumerate()
+            .iter_enumerated()
             .filter_map(|(session, slot)| Some(Event::Waiting(session, slot.wait.clone()?.0)));
         events.extend(waiting);
         events
@@ -374,12 +375,12 @@ impl<S: Server> Driver<S> {
 
     /// Puts sessions in place of the connections that the server named. Where it named none, the
     /// cycle is known only if a single session was waiting.
-    fn describe_deadlock(&self, victim: SessionId, reply: &mut Reply) {
+    fn describe_deadlock(&self, victim: SessionId, named: Option<Deadlock>, reply: &mut Reply) {
         let known =
             |session: SessionId| self.sessions[session].wait.as_ref().map(|(wait, _)| wait.clone());
-        let session_of = |id: ConnectionId| self.sessions.iter().position(|slot| slot.id == id);
-        let members: Option<Vec<(SessionId, Wait)>> = match reply.insights.pop() {
-            Some(Insight::Deadlock(named)) => {
+        let session_of = |id: ConnectionId| self.sessions.position(|slot| slot.id == id);
+        let members: Option<Vec<(SessionId, Wait)>> = match named {
+            Some(named) => {
                 named.into_iter().map(|(id, wait)| Some((session_of(id)?, wait))).collect()
             }
             _ => {
@@ -408,8 +409,7 @@ impl<S: Server> Driver<S> {
     async fn outwait(&mut self) -> Result<Vec<Event>> {
         let waits: Vec<(SessionId, Wait)> = self
             .sessions
-            .iter()
-            .enumerate()
+            .iter_enumerated()
             .filter_map(|(session, slot)| Some((session, slot.wait.clone()?.0)))
             .collect();
         let timed = waits.iter().filter(|(_, wait)| wait.may_time_out).map(|(session, _)| *session);
@@ -469,7 +469,7 @@ impl<S: Server> Driver<S> {
 
 fn has_cycle(waits: &[(SessionId, Wait)]) -> bool {
     let edges = waits.iter().flat_map(|(session, wait)| {
-        wait.blockers.iter().map(|blocker| (*session as u32, *blocker as u32))
+        wait.blockers.iter().map(|blocker| (session.index() as u32, blocker.index() as u32))
     });
     petgraph::algo::is_cyclic_directed(&petgraph::Graph::<(), ()>::from_edges(edges))
 }
@@ -503,7 +503,7 @@ impl<S: Server> Engine for Live<S> {
             draws: Vec::new(),
             draws_uncertain: false,
         });
-        Ok(self.driver.sessions.len() - 1)
+        Ok(self.driver.sessions.last_idx())
     }
 
     fn close_sessions(&mut self) -> Result<()> {

@@ -64,7 +64,7 @@ pub trait Server: Sized {
     async fn cancel(&mut self, id: ConnectionId) -> Result<()>;
 
     /// For each of these connections, what it waits for, if it waits.
-    async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait>>>;
+    async fn waits(&mut self, busy: &[ConnectionId]) -> Result<Vec<Option<Wait<ConnectionId>>>>;
 
     /// How long after a wait begins the server looks for a deadlock.
     fn deadlock_delay(&self) -> Duration;
@@ -107,6 +107,11 @@ pub trait Connection {
     /// Those that the script has set, and that hold for this statement.
     fn timeouts(&self, request: &Request) -> Vec<Timeout>;
 
+    /// The cycle that its last statement was the victim of, if the server has named it.
+    fn last_deadlock(&self) -> Option<Deadlock> {
+        None
+    }
+
     /// Where the server's messages to this connection collect, even while a statement runs.
     fn notices(&self) -> Notices {
         Notices::default()
@@ -128,6 +133,9 @@ pub enum StandIn {
     /// Sending this next, which does not wait.
     Statement(Request),
 }
+
+/// Each connection waited for the next.
+pub type Deadlock = Vec<(ConnectionId, Wait)>;
 
 pub type Notices = std::rc::Rc<std::cell::RefCell<Vec<String>>>;
 

@@ -6,6 +6,7 @@
 mod connection;
 mod swarm;
 
+use index_vec::IndexVec;
 use itertools::Itertools;
 use rusqlite::TransactionState;
 use rusqlite::config::DbConfig;
@@ -40,7 +41,7 @@ pub struct Sqlite {
     is_confined: bool,
     always_shares_cache: bool,
     shares_cache: bool,
-    sessions: Vec<Connection>,
+    sessions: IndexVec<SessionId, Connection>,
     /// Statements that have yet to finish, in the order in which they were started.
     pending: Vec<(SessionId, Request)>,
     tables: Vec<StagedTable>,
@@ -109,7 +110,7 @@ impl Sqlite {
             is_confined: !choice.unconfined,
             always_shares_cache,
             shares_cache: false,
-            sessions: Vec::new(),
+            sessions: IndexVec::new(),
             pending: Vec::new(),
             tables: Vec::new(),
             files: tempfile::tempdir_in(folder.path()).map_err(broken)?,
@@ -190,7 +191,11 @@ impl Sqlite {
                         .transaction_state(None::<&str>)
                         .is_ok_and(|state| state == wanted)
             };
-            self.sessions.iter().enumerate().positions(holds).collect_vec()
+            self.sessions
+                .iter_enumerated()
+                .filter(|entry| holds(*entry))
+                .map(|(other, _)| other)
+                .collect_vec()
         };
         Some(holding(TransactionState::Write))
             .filter(|writers| !writers.is_empty())
@@ -205,7 +210,7 @@ impl Sqlite {
                     && self.blockers(*blocker).contains(waiter)
             };
             self.blockers(*waiter).iter().any(waits_back)
-                && self.sessions.iter().enumerate().all(|(session, connection)| {
+                && self.sessions.iter_enumerated().all(|(session, connection)| {
                     connection.link.is_autocommit()
                         || self.pending.iter().any(|(other, _)| *other == session)
                 })
@@ -281,7 +286,7 @@ impl Engine for Sqlite {
             )
             .map_err(broken)?;
         self.sessions.push(connection);
-        Ok(self.sessions.len() - 1)
+        Ok(self.sessions.last_idx())
     }
 
     fn close_sessions(&mut self) -> Result<()> {
@@ -386,7 +391,7 @@ impl Engine for Sqlite {
         for _ in 0..clients.count() {
             self.open(&SessionSpec { name: "", isolation, on_replica: false })?;
         }
-        swarm::run(std::mem::take(&mut self.sessions), self.shares_cache, clients, &self.cancel)
+        swarm::run(std::mem::take(&mut self.sessions).raw, self.shares_cache, clients, &self.cancel)
     }
 }
 
@@ -400,6 +405,8 @@ impl Staging for Sqlite {
             && (is_blob || text.parse::<f64>().is_ok_and(f64::is_finite))
         {
             text.to_owned()
+        } else if column.contents == Contents::Bytes && text.trim_start_matches('-') == "inf" {
+            text.replace("inf", "9e999")
         } else {
             Dialect::Sqlite.quote(text)
         }

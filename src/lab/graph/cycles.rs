@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::history::History;
 use super::{Cycle, Dependency, Graph, UnlinkedWrite};
 use crate::check::{self, Anomaly, CycleClass, Edge, EdgeKind, Order, Shape};
+use crate::lab::TransactionId;
 use crate::lab::trace::Trace;
 
 pub fn name_among_transactions(trace: &Trace, history: &History, graph: &mut Graph) {
@@ -48,7 +49,7 @@ pub fn among_requests(trace: &Trace, graph: &Graph) -> Graph {
 
 /// A session that is no request reads a row, another changes it, and the first writes it later.
 pub fn unlinked_write(trace: &Trace, history: &History, graph: &Graph) -> Option<UnlinkedWrite> {
-    let session = |txn: usize| trace.transactions[txn].session;
+    let session = |txn: TransactionId| trace.transactions[txn].session;
     graph.dependencies.iter().find_map(|stale| {
         let Edge { from: reader, to: other, kind, .. } = stale.edge;
         let row = stale
@@ -73,7 +74,7 @@ pub fn unlinked_write(trace: &Trace, history: &History, graph: &Graph) -> Option
 fn name(
     graph: &mut Graph,
     lost_update: Option<Vec<Dependency>>,
-    only_reads: impl Fn(usize) -> bool,
+    only_reads: impl Fn(TransactionId) -> bool,
 ) {
     for (class, cycle) in check::find_cycles(&graph.edges()) {
         let edges: Vec<Dependency> =

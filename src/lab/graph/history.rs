@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::{Change, Dependency, Evidence};
 use crate::check::{Edge, EdgeKind};
 use crate::engine::{Fallout, RowChange, TextRow};
+use crate::lab::TransactionId;
 use crate::lab::trace::Trace;
 use crate::sql::command::Command;
 
@@ -132,7 +133,7 @@ impl<'a> History<'a> {
         self.rows[row].versions[version].op
     }
 
-    pub fn writer(&self, row: usize, version: usize) -> Option<usize> {
+    pub fn writer(&self, row: usize, version: usize) -> Option<TransactionId> {
         self.trace.ops[self.op(row, version)?].sent.txn
     }
 
@@ -240,7 +241,7 @@ impl<'a> History<'a> {
 
 fn undone_at(trace: &Trace) -> Vec<Option<usize>> {
     let mut undone = vec![None; trace.ops.len()];
-    for (txn, about) in trace.transactions.iter().enumerate() {
+    for (txn, about) in trace.transactions.iter_enumerated() {
         let mut undo = |from: usize, at: usize| {
             trace
                 .ops_of(txn)

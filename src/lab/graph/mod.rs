@@ -21,6 +21,7 @@ use super::volatility::Volatility;
 use crate::check::{self, Anomaly, Edge, EdgeKind, Order};
 use crate::engine::{Engine, Loaded, TextRow};
 use crate::error::Result;
+use crate::lab::TransactionId;
 use crate::sql::command::Command;
 use history::History;
 
@@ -64,7 +65,7 @@ pub struct UnlinkedWrite {
 /// An edge, with what was seen to cause it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dependency {
-    pub edge: Edge,
+    pub edge: Edge<TransactionId>,
     pub from_op: usize,
     pub to_op: usize,
     /// `None` for session and real-time order.
@@ -118,17 +119,24 @@ impl Graph {
     }
 
     /// The node that a transaction belongs to.
-    pub fn node(&self, trace: &Trace, txn: usize) -> usize {
+    pub fn node(&self, trace: &Trace, txn: TransactionId) -> TransactionId {
         if self.has_requests_as_nodes { trace.unit_of(txn) } else { txn }
     }
 
     /// The serial order that the replay should try first.
-    pub fn suggested_order(&self, trace: &Trace) -> Vec<usize> {
-        check::serial_order(&trace.judged(), &self.edges())
+    pub fn suggested_order(&self, trace: &Trace) -> Vec<TransactionId> {
+        let judged = trace.judged().into_iter().map(TransactionId::index).collect::<Vec<_>>();
+        check::serial_order(&judged, &self.edges()).into_iter().map(TransactionId::new).collect()
     }
 
     fn edges(&self) -> Vec<Edge> {
-        self.dependencies.iter().map(|dependency| dependency.edge).collect()
+        let numbered = |Edge { from, to, kind, predicate }: Edge<TransactionId>| Edge {
+            from: from.index(),
+            to: to.index(),
+            kind,
+            predicate,
+        };
+        self.dependencies.iter().map(|dependency| numbered(dependency.edge)).collect()
     }
 
     fn add(&mut self, dependency: Dependency) {
@@ -150,13 +158,13 @@ impl Graph {
         }
     }
 
-    fn has_path(&self, from: usize, to: usize) -> bool {
+    fn has_path(&self, from: TransactionId, to: TransactionId) -> bool {
         let data = self
             .dependencies
             .iter()
             .map(|dependency| dependency.edge)
             .filter(|edge| edge.kind.order() == Order::Data);
-        let graph = petgraph::graphmap::DiGraphMap::<usize, ()>::from_edges(
+        let graph = petgraph::graphmap::DiGraphMap::<TransactionId, ()>::from_edges(
             data.map(|edge| (edge.from, edge.to)),
         );
         graph.contains_node(from) && petgraph::algo::has_path_connecting(&graph, from, to, None)
@@ -199,7 +207,7 @@ pub fn build(engine: &mut dyn Engine, evidence: &Evidence) -> Result<Graph> {
 /// Edges that others imply are left out.
 fn add_order_edges(trace: &Trace, graph: &mut Graph) {
     let judged = trace.judged();
-    let about = |txn: usize| trace.transactions[txn];
+    let about = |txn: TransactionId| trace.transactions[txn];
     for &to in &judged {
         let before = || judged.iter().copied().filter(|from| about(*from).ended < about(to).began);
         let own = before().rfind(|from| about(*from).session == about(to).session);

@@ -10,6 +10,7 @@ use super::{Change, Dependency, Evidence, Graph};
 use crate::check::{Anomaly, Edge, EdgeKind};
 use crate::engine::{Engine, Visibility};
 use crate::error::Result;
+use crate::lab::TransactionId;
 use crate::sql::command::Command;
 
 /// The writes of a transaction that changed more rows than this are swapped only as a group.
@@ -25,11 +26,11 @@ struct Reader<'a> {
     history: &'a History<'a>,
     graph: &'a mut Graph,
     at: usize,
-    txn: usize,
+    txn: TransactionId,
     seen: State,
     effect: Option<Effect>,
     /// Edges that could be neither shown nor ruled out, with the op that they concern.
-    open_questions: &'a mut Vec<(usize, usize, usize)>,
+    open_questions: &'a mut Vec<(usize, TransactionId, TransactionId)>,
 }
 
 /// Putting `version` in the place of the one that was seen tests for an edge with the writer of `write`.
@@ -184,7 +185,7 @@ impl Reader<'_> {
     /// Walks each row's chain away from the version seen, up to the first swap that matters. Then
     /// swaps each transaction's writes together, since EXISTS and the like may need them all.
     fn follow(&mut self, kind: EdgeKind, chains: &[Vec<Swap>]) -> Result<()> {
-        let mut by_writer: BTreeMap<Option<usize>, Vec<Swap>> = BTreeMap::new();
+        let mut by_writer: BTreeMap<Option<TransactionId>, Vec<Swap>> = BTreeMap::new();
         chains.iter().flatten().for_each(|swap| {
             by_writer.entry(self.history.writer(swap.row, swap.write)).or_default().push(*swap)
         });

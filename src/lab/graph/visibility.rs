@@ -9,7 +9,7 @@ use super::history::{History, State};
 use super::oracle::{ABSENT, Oracle};
 use crate::engine::{Resource, Visibility};
 use crate::error::Result;
-use crate::lab::trace::{Op, Trace};
+use crate::lab::trace::{Op, Trace, TransactionId};
 use crate::sql::command::{Command, Modes};
 
 /// How many mixtures of old and new rows are tried.
@@ -23,7 +23,7 @@ pub struct Viewer<'a> {
     pub may_read_dirty: bool,
     /// The op to explain, and its transaction.
     pub at: usize,
-    pub txn: usize,
+    pub txn: TransactionId,
 }
 
 impl Viewer<'_> {
@@ -177,7 +177,7 @@ impl Viewer<'_> {
     /// The rows that transactions open at the time wrote at any point, and so may have had locked.
     /// One that is skipped is not read, and makes no edge.
     fn possibly_locked(&self) -> impl Iterator<Item = usize> {
-        let was_open = |txn: usize| {
+        let was_open = |txn: TransactionId| {
             txn != self.txn
                 && (self.trace.transactions[txn].began..=self.trace.transactions[txn].ended)
                     .contains(&self.at)

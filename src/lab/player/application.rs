@@ -10,8 +10,8 @@ use crate::engine::{Fallout, SessionId, Status};
 use crate::error::Result;
 use crate::lab::recorder::Recorder;
 use crate::lab::requests;
-use crate::lab::trace::{Moment, Op, Skip, Trace};
-use crate::scenario::{Action, Cue, Scenario, Step, Template};
+use crate::lab::trace::{Moment, Op, Skip, Trace, TransactionId};
+use crate::scenario::{Action, Cue, Scenario, Step, StepId, Template};
 use crate::sql::bind;
 use crate::sql::command::Command;
 use crate::sql::facts::Uses;
@@ -19,7 +19,7 @@ use crate::sql::facts::Uses;
 #[derive(Clone)]
 pub struct Application {
     session: SessionId,
-    program: Arc<[usize]>,
+    program: Arc<[StepId]>,
     /// The place in the program of its next step, and of the first that it has never got to. They
     /// differ during a retry.
     next: usize,
@@ -68,12 +68,12 @@ struct Checkpoint {
     place: usize,
     variables: Variables,
     /// The transactions from this one on belong to the attempt.
-    first_txn: usize,
+    first_txn: TransactionId,
 }
 
 impl Application {
     pub fn new(scenario: &Scenario, session: SessionId) -> Self {
-        let program: Arc<[usize]> = scenario.program(session).collect();
+        let program: Arc<[StepId]> = scenario.program(session).collect();
         let mut templates = program.iter().flat_map(|step| scenario.steps[*step].templates());
         let retries = scenario.may_retry(session).then(|| Retries {
             transaction_start: Self::first_checkpoint(scenario, session),
@@ -103,7 +103,7 @@ impl Application {
         Checkpoint {
             place: 0,
             variables: Variables::new(&scenario.sessions[session].name),
-            first_txn: 0,
+            first_txn: TransactionId::new(0),
         }
     }
 
@@ -124,7 +124,7 @@ impl Application {
         }
     }
 
-    pub fn next_step(&self) -> usize {
+    pub fn next_step(&self) -> StepId {
         self.program[self.next]
     }
 
@@ -271,20 +271,20 @@ impl Application {
             .flat_map(Step::statements)
             .any(|statement| matches!(statement.command, Command::SetTransaction(_)));
         if let Some(retries) = self.retries.as_mut().filter(|_| !follows_choice) {
-            let first_txn = recorder.trace.transactions.len();
+            let first_txn = recorder.trace.transactions.next_idx();
             retries.transaction_start =
                 Checkpoint { place: self.next, variables: self.variables.clone(), first_txn };
         }
     }
 
     /// `IF ... THEN RETRY`.
-    pub fn retry_as_told(&mut self, recorder: &mut Recorder, step: usize) -> Moment {
+    pub fn retry_as_told(&mut self, recorder: &mut Recorder, step: StepId) -> Moment {
         let in_transaction =
             recorder.sessions[self.session].block.is_some() || self.flow == Flow::Failed;
         self.retry(recorder, step, !in_transaction)
     }
 
-    fn retry(&mut self, recorder: &mut Recorder, step: usize, from_the_top: bool) -> Moment {
+    fn retry(&mut self, recorder: &mut Recorder, step: StepId, from_the_top: bool) -> Moment {
         let scenario = &recorder.scenario;
         let retries = self.retries.as_mut().expect("a session that is told to retry may do so");
         let from = match from_the_top {

@@ -7,19 +7,19 @@ use std::collections::VecDeque;
 
 use crate::engine::Request;
 use crate::lab::trace::{Op, Origin};
-use crate::scenario::Statement;
+use crate::scenario::{Statement, StepId};
 use crate::sql::command::Command;
 
 #[derive(Clone)]
 pub struct Batch {
-    pub step: Option<usize>,
+    pub step: Option<StepId>,
     unsent: VecDeque<Request>,
     has_several: bool,
     in_implicit_block: bool,
 }
 
 impl Batch {
-    pub fn new(step: Option<usize>, statements: &[Statement]) -> Self {
+    pub fn new(step: Option<StepId>, statements: &[Statement]) -> Self {
         Self {
             step,
             unsent: statements.iter().map(Statement::request).collect(),

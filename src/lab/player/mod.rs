@@ -19,20 +19,21 @@ use super::trace::{Moment, Op, Origin, Skip, Trace};
 use crate::digest::digest;
 use crate::engine::{Dialect, Draw, Engine, Holds, Request, SessionId, Unblock};
 use crate::error::Result;
-use crate::scenario::{Action, Cue, Scenario, Statement, Step, Turn};
+use crate::scenario::{Action, Cue, Scenario, Statement, Step, StepId, Turn};
 use crate::sql::SqlError;
 use crate::sql::command::Command;
 use application::Application;
 use batch::Batch;
+use index_vec::IndexVec;
 
 /// A run in progress. Cloning it, beside a fork of the engine, branches the run.
 #[derive(Clone)]
 pub struct Player {
     recorder: Recorder,
     dialect: Dialect,
-    applications: Vec<Application>,
+    applications: IndexVec<SessionId, Application>,
     /// Steps that are due but whose session is busy, earliest first.
-    deferred: Vec<usize>,
+    deferred: Vec<StepId>,
     /// Steps of a spec that have statements yet to send, in the order of their sessions.
     batches: BTreeMap<SessionId, Batch>,
     /// Which of the author's mistakes are results like any other.
@@ -44,17 +45,17 @@ pub struct Player {
     /// Then even a BEGIN shows in the results, through the time that it fixes.
     reads_clock: bool,
     /// By step, what it drew in the run that this one repeats.
-    pinned: Arc<BTreeMap<usize, Vec<Draw>>>,
+    pinned: Arc<BTreeMap<StepId, Vec<Draw>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum CueSource {
     Caller,
     /// The script, from this step on.
-    Script(usize),
+    Script(StepId),
 }
 
-const NO_MORE_CUES: CueSource = CueSource::Script(usize::MAX);
+const NO_MORE_CUES: CueSource = CueSource::Script(StepId::from_raw_unchecked(usize::MAX));
 
 impl Player {
     /// For sessions that have just been opened. The script's own cues are followed.
@@ -63,13 +64,15 @@ impl Player {
         Self {
             recorder: Recorder::new(experiment, dialect, has_log),
             dialect,
-            applications: (0..scenario.sessions.len())
+            applications: scenario
+                .sessions
+                .indices()
                 .map(|session| Application::new(scenario, session))
                 .collect(),
             deferred: Vec::new(),
             batches: BTreeMap::new(),
             tolerates: |_| false,
-            cues_from: CueSource::Script(0),
+            cues_from: CueSource::Script(StepId::new(0)),
             turns: Vec::new(),
             shared_steps: 0,
             reads_clock: experiment.setup.uses_clock,
@@ -83,7 +86,7 @@ impl Player {
     }
 
     /// For running programs again: no cue is heeded, and each step draws what it drew before.
-    pub(super) fn repeating(self, pinned: BTreeMap<usize, Vec<Draw>>) -> Self {
+    pub(super) fn repeating(self, pinned: BTreeMap<StepId, Vec<Draw>>) -> Self {
         Self { cues_from: NO_MORE_CUES, pinned: Arc::new(pinned), ..self }
     }
 
@@ -110,7 +113,7 @@ impl Player {
         self.applications[session].is_spent(&self.recorder.scenario)
     }
 
-    pub fn waiting_steps(&self) -> impl Iterator<Item = usize> {
+    pub fn waiting_steps(&self) -> impl Iterator<Item = StepId> {
         self.recorder.sessions.iter().filter_map(|session| session.in_flight.as_ref()?.step)
     }
 
@@ -127,7 +130,7 @@ impl Player {
 
     /// The cues that could be given now, in the order in which they would come by themselves.
     pub fn cues(&self) -> Vec<(SessionId, Cue)> {
-        let sessions = || 0..self.applications.len();
+        let sessions = || self.applications.indices();
         let pending = |cue: Cue| {
             let has_it = move |session: &SessionId| {
                 !self.recorder.is_waiting(*session)
@@ -149,7 +152,7 @@ impl Player {
     }
 
     /// Makes a step due. The next to run is always the earliest due whose session is free.
-    pub fn feed(&mut self, engine: &mut dyn Engine, step: usize) -> Result<()> {
+    pub fn feed(&mut self, engine: &mut dyn Engine, step: StepId) -> Result<()> {
         if let CueSource::Script(next) = &mut self.cues_from {
             *next = (step + 1).max(*next);
         }
@@ -192,7 +195,7 @@ impl Player {
                 !self.recorder.is_waiting(*session)
                     && self.recorder.sessions[*session].block.is_some()
             };
-            match ((0..self.applications.len()).find(is_idle), self.outwait(engine)) {
+            match (self.applications.indices().find(is_idle), self.outwait(engine)) {
                 (Some(idle), Err(error)) if error.is_stuck() => {
                     let finished = self.recorder.roll_back_left_open(engine, idle)?;
                     self.take_in(&finished)?;
@@ -230,9 +233,8 @@ impl Player {
     /// Whether this cue is yet to be given for what the session is doing now.
     fn awaits(&self, session: SessionId, cue: Cue) -> bool {
         let CueSource::Script(next) = self.cues_from else { return true };
-        let later = self.recorder.scenario.steps.get(next..).unwrap_or_default();
-        let mut cues =
-            later.iter().filter(|step| step.session == Some(session)).map_while(Step::cue);
+        let later = self.recorder.scenario.steps.iter().skip(next.index());
+        let mut cues = later.filter(|step| step.session == Some(session)).map_while(Step::cue);
         cues.find(|found| *found == cue || *found == Cue::Again) == Some(cue)
     }
 
@@ -245,14 +247,18 @@ impl Player {
             _ => !this.awaits(session, cue),
         };
         loop {
-            let is_due = |step: &usize| {
+            let is_due = |step: &StepId| {
                 scenario.steps[*step].session.is_none_or(|session| self.is_free(session))
             };
             let next_due = self.deferred.iter().position(is_due);
             let unasked = (self.cues_from != CueSource::Caller)
                 .then(|| self.cues().into_iter().find(|cue| comes_by_itself(self, *cue)))
                 .flatten();
-            if let Some(session) = self.applications.iter_mut().position(Application::take_rollback)
+            if let Some(session) = self
+                .applications
+                .iter_mut()
+                .position(Application::take_rollback)
+                .map(SessionId::new)
             {
                 let finished = self.recorder.abandon(engine, session)?;
                 self.shared_steps += 1;
@@ -291,7 +297,7 @@ impl Player {
         self.take_in(&finished)
     }
 
-    fn issue(&mut self, engine: &mut dyn Engine, scenario: &Scenario, step: usize) -> Result<()> {
+    fn issue(&mut self, engine: &mut dyn Engine, scenario: &Scenario, step: StepId) -> Result<()> {
         let written = &scenario.steps[step];
         let Some(session) = written.session else {
             let paused = matches!(written.action, Action::PauseReplica(true));
@@ -308,7 +314,7 @@ impl Player {
                     && self.recorder.sessions[other].block.is_none()
             };
             let is_undisturbed =
-                (0..self.applications.len()).all(|other| other == session || has_finished(other));
+                self.applications.indices().all(|other| other == session || has_finished(other));
             self.applications[session].begin_retry(is_undisturbed);
         }
         let application = &mut self.applications[session];
@@ -347,7 +353,7 @@ impl Player {
         &mut self,
         engine: &mut dyn Engine,
         session: SessionId,
-        step: usize,
+        step: StepId,
         statement: &Statement,
     ) -> Result<()> {
         self.shared_steps += usize::from(!self.is_private(session, &statement.command));

@@ -15,6 +15,7 @@ use crate::engine::{Draw, Engine, SessionId, TextRow};
 use crate::error::Result;
 use crate::lab::Experiment;
 use crate::lab::trace::Trace;
+use crate::scenario::StepId;
 
 /// Keys are moved this far up, where they can be told from other numbers.
 const KEY_OFFSET: i64 = 20_011;
@@ -84,7 +85,7 @@ pub fn agree_in_real_order(
 }
 
 /// By step, its draws with these values put in.
-fn pins(trace: &Trace, values: &[(Drawn, i64)]) -> BTreeMap<usize, Vec<Draw>> {
+fn pins(trace: &Trace, values: &[(Drawn, i64)]) -> BTreeMap<StepId, Vec<Draw>> {
     let pinned = |session: SessionId, draw: Draw| {
         values
             .iter()
@@ -106,7 +107,7 @@ fn results(
     experiment: &Experiment,
     engine: &mut dyn Engine,
     order: &[SessionId],
-    pins: BTreeMap<usize, Vec<Draw>>,
+    pins: BTreeMap<StepId, Vec<Draw>>,
 ) -> Result<Vec<Vec<TextRow>>> {
     let trace = experiment.play_in_a_row(engine, order, pins)?.unwrap_or_default();
     engine.close_sessions()?;

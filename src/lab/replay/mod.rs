@@ -7,9 +7,10 @@ mod request;
 
 use std::collections::HashSet;
 
+use index_vec::IndexVec;
 use itertools::Itertools;
 
-use super::trace::{Op, Trace};
+use super::trace::{Op, Trace, TransactionId};
 use super::{Experiment, Player};
 use crate::digest::digest;
 use crate::engine::{Engine, Request, SessionId, Status, TextRow};
@@ -25,7 +26,7 @@ const RELOADS_ON_A_SERVER: usize = 300;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Replay {
     Serial {
-        order: Vec<usize>,
+        order: Vec<TransactionId>,
         keeps_session_order: bool,
     },
     /// No order fits.
@@ -49,18 +50,18 @@ struct Search<'a> {
     trace: &'a Trace,
     last: &'a [Vec<TextRow>],
     /// The transactions to put in order, likeliest order first.
-    candidates: Vec<usize>,
+    candidates: Vec<TransactionId>,
     /// The sessions that are run as wholes. One transaction of each is a candidate, and stands for it.
     requests: &'a [SessionId],
     has_log: bool,
     keep_session_order: bool,
     /// The transactions that the engine has committed since it was loaded; `None` if it must be reloaded.
-    played: Option<Vec<usize>>,
+    played: Option<Vec<TransactionId>>,
     /// For each session, how many ops have been looked through for settings to repeat.
-    settings_seen: Vec<usize>,
+    settings_seen: IndexVec<SessionId, usize>,
     renaming: Renaming,
     /// Sets of transactions, with the state that they left, from which nothing fits.
-    dead_ends: HashSet<(Vec<usize>, u128)>,
+    dead_ends: HashSet<(Vec<TransactionId>, u128)>,
     reloads_left: usize,
     doubt: Option<Inconclusive>,
 }
@@ -70,7 +71,7 @@ pub fn of_transactions(
     engine: &mut dyn Engine,
     trace: &Trace,
     last: &[Vec<TextRow>],
-    candidates: Vec<usize>,
+    candidates: Vec<TransactionId>,
 ) -> Result<Replay> {
     judge(experiment, engine, trace, last, candidates, &[])
 }
@@ -91,7 +92,7 @@ fn judge(
     engine: &mut dyn Engine,
     trace: &Trace,
     last: &[Vec<TextRow>],
-    candidates: Vec<usize>,
+    candidates: Vec<TransactionId>,
     requests: &[SessionId],
 ) -> Result<Replay> {
     let sessions_repeat =
@@ -109,7 +110,7 @@ fn judge(
         has_log: false,
         keep_session_order: true,
         played: None,
-        settings_seen: Vec::new(),
+        settings_seen: IndexVec::new(),
         renaming,
         dead_ends: HashSet::new(),
         reloads_left,
@@ -138,7 +139,7 @@ fn leaves_traces(op: &Op) -> bool {
 
 impl Search<'_> {
     /// Tries to complete an order whose start is known to fit.
-    fn extend(&mut self, order: &mut Vec<usize>) -> Result<bool> {
+    fn extend(&mut self, order: &mut Vec<TransactionId>) -> Result<bool> {
         self.experiment.cancel.check()?;
         if !self.go_to(order)? {
             return Ok(false);
@@ -167,7 +168,7 @@ impl Search<'_> {
     }
 
     /// A transaction is held to its recorded statements, but a request's program would draw afresh.
-    fn can_really_draw_so(&mut self, order: &[usize]) -> Result<bool> {
+    fn can_really_draw_so(&mut self, order: &[TransactionId]) -> Result<bool> {
         if self.requests.is_empty() {
             return Ok(true);
         }
@@ -179,17 +180,17 @@ impl Search<'_> {
         Ok(self.accepts(agreement))
     }
 
-    fn is_new_ground(&mut self, order: &[usize]) -> Result<bool> {
+    fn is_new_ground(&mut self, order: &[TransactionId]) -> Result<bool> {
         let mut rows = self.engine.dump()?;
         rows.iter_mut().for_each(|table| table.sort());
         Ok(self.dead_ends.insert((order.iter().copied().sorted().collect(), digest(&rows))))
     }
 
-    fn choices(&self, order: &[usize]) -> Vec<usize> {
-        let left: Vec<usize> =
+    fn choices(&self, order: &[TransactionId]) -> Vec<TransactionId> {
+        let left: Vec<TransactionId> =
             self.candidates.iter().copied().filter(|txn| !order.contains(txn)).collect();
-        let session = |txn: usize| self.trace.transactions[txn].session;
-        let is_free = |txn: &usize| {
+        let session = |txn: TransactionId| self.trace.transactions[txn].session;
+        let is_free = |txn: &TransactionId| {
             !self.keep_session_order
                 || !left.iter().any(|other| other < txn && session(*other) == session(*txn))
         };
@@ -197,7 +198,7 @@ impl Search<'_> {
     }
 
     /// Whether running it can change what those after it get.
-    fn may_write(&self, txn: usize) -> bool {
+    fn may_write(&self, txn: TransactionId) -> bool {
         let session = self.trace.transactions[txn].session;
         let is_part = |op: &Op| match self.requests.contains(&session) {
             true => op.sent.session == session,
@@ -211,7 +212,7 @@ impl Search<'_> {
     }
 
     /// Brings the engine to the state after these transactions, unless the budget is spent.
-    fn go_to(&mut self, order: &[usize]) -> Result<bool> {
+    fn go_to(&mut self, order: &[TransactionId]) -> Result<bool> {
         if self.played.as_deref() == Some(order) {
             return Ok(true);
         }
@@ -224,7 +225,7 @@ impl Search<'_> {
             && self.experiment.setup.log_writes;
         self.experiment.open_sessions(self.engine, false)?;
         (self.played, self.settings_seen) =
-            (Some(Vec::new()), vec![0; self.experiment.scenario.sessions.len()]);
+            (Some(Vec::new()), index_vec::index_vec![0; self.experiment.scenario.sessions.len()]);
         self.renaming.forget();
         for &txn in order {
             if !self.attempt(txn)? {
@@ -243,7 +244,7 @@ impl Search<'_> {
     }
 
     /// Runs one transaction or request, and says whether it gave what it gave in the run.
-    fn attempt(&mut self, txn: usize) -> Result<bool> {
+    fn attempt(&mut self, txn: TransactionId) -> Result<bool> {
         let session = self.trace.transactions[txn].session;
         let fits = if self.requests.contains(&session) {
             let player =
@@ -265,7 +266,7 @@ impl Search<'_> {
         Ok(fits)
     }
 
-    fn attempt_transaction(&mut self, txn: usize) -> Result<bool> {
+    fn attempt_transaction(&mut self, txn: TransactionId) -> Result<bool> {
         let trace = self.trace;
         let session = trace.transactions[txn].session;
         self.repeat_settings(session, trace.transactions[txn].began)?;

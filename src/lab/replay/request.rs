@@ -14,7 +14,7 @@ use crate::engine::{Answer, Engine, Reply, SessionId};
 use crate::error::Result;
 use crate::lab::trace::{Op, Trace};
 use crate::lab::{Experiment, Player};
-use crate::scenario::{Action, Scenario};
+use crate::scenario::{Action, Scenario, StepId};
 use crate::sql::command::Command;
 
 /// `player` must have played nothing yet.
@@ -54,7 +54,7 @@ pub fn attempt(
     let repeated = player.finish(engine)?;
     let second = telling_ops(&repeated, session);
 
-    let steps: BTreeSet<usize> = first.keys().chain(second.keys()).copied().collect();
+    let steps: BTreeSet<StepId> = first.keys().chain(second.keys()).copied().collect();
     let (mut pairs, mut lone_writes) = (Vec::new(), [Vec::new(), Vec::new()]);
     for step in steps {
         let ops = [first.get(&step), second.get(&step)];
@@ -116,7 +116,7 @@ pub fn attempt(
 }
 
 /// By step, the statements of the session's last attempt that read something or changed something.
-fn telling_ops(trace: &Trace, session: SessionId) -> BTreeMap<usize, &Op> {
+fn telling_ops(trace: &Trace, session: SessionId) -> BTreeMap<StepId, &Op> {
     let is_telling = |op: &&Op| {
         let counts = op
             .sent
@@ -145,7 +145,7 @@ fn columns(op: &Op) -> impl Iterator<Item = String> {
 }
 
 /// The variables that a later guard or write uses before another statement binds them anew.
-fn fed_onwards(scenario: &Scenario, ops: &BTreeMap<usize, &Op>, step: usize) -> BTreeSet<String> {
+fn fed_onwards(scenario: &Scenario, ops: &BTreeMap<StepId, &Op>, step: StepId) -> BTreeSet<String> {
     let (mut fed, mut rebound) = (BTreeSet::new(), BTreeSet::new());
     let session = scenario.steps[step].session.unwrap_or_default();
     for later in scenario.program(session).filter(|later| *later > step) {

@@ -16,7 +16,7 @@ use crate::mvcc::waiting::Until;
 use crate::sql::catalog::TableId;
 use crate::sql::expr::{Expr, Source};
 use crate::sql::plan::{IfLocked, JoinKind, Node, RowLock, RowMark, TableLock};
-use crate::sql::protocol::{Insight, Resource};
+use crate::sql::protocol::{Insight, Resource, SessionId};
 use crate::sql::{SqlError, SqlState};
 
 #[derive(Clone, Copy)]
@@ -113,7 +113,7 @@ impl Executor<'_> {
         &mut self,
         table: TableId,
         version: VersionId,
-        winner: usize,
+        winner: SessionId,
         change: &str,
     ) -> SqlError {
         let row = self.schema.row_ref(table, &self.heap(table)[version].values);

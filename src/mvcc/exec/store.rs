@@ -16,7 +16,7 @@ use crate::mvcc::waiting::Until;
 use crate::sql::catalog::{Generation, TableId};
 use crate::sql::expr::{Expr, OneRow};
 use crate::sql::plan::RowLock;
-use crate::sql::protocol::{Resource, RowChange};
+use crate::sql::protocol::{Resource, RowChange, SessionId};
 use crate::sql::value::{Row, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
@@ -246,12 +246,12 @@ fn alone(
     schema: &Schema,
     work: impl FnOnce(&mut Executor, Stamp) -> Outcome<()>,
 ) -> SqlResult<()> {
-    state.begin(0);
+    state.begin(SessionId::FIRST);
     let mut journal = Journal::default();
-    let mut executor = Executor::new(state, schema, 0, &mut journal);
+    let mut executor = Executor::new(state, schema, SessionId::FIRST, &mut journal);
     let done =
         executor.next_snapshot(true).and_then(|snapshot| work(&mut executor, snapshot.stamp()));
-    state.commit(0);
+    state.commit(SessionId::FIRST);
     match done {
         Err(Halt::Error(error)) => Err(error),
         _ => Ok(()),

@@ -202,7 +202,7 @@ mod tests {
         /// Each turn asks for a mode, or with `None` gives up all that the session has.
         #[test]
         fn no_two_granted_claims_conflict_and_nobody_waits_for_nothing(
-            turns in prop::collection::vec((0..4_usize, prop::option::weighted(0.8, 0..MODES.len())), 0..30),
+            turns in prop::collection::vec(((0..4_usize).prop_map(SessionId::new), prop::option::weighted(0.8, 0..MODES.len())), 0..30),
         ) {
             let mut queues = LockQueues::default();
             for (session, mode) in turns {

@@ -75,8 +75,7 @@ fn counterexample(finding: &Finding) -> String {
     let sent = finding.run.as_ref().ok().map(|run| run.trace.statuses(scenario));
     let steps = scenario
         .steps
-        .iter()
-        .enumerate()
+        .iter_enumerated()
         .filter(|(at, _)| sent.as_ref().is_none_or(|statuses| !statuses[*at].skipped))
         .map(|(_, step)| step);
     let turns = steps

@@ -11,7 +11,7 @@ use crate::explore::{self, Exploration};
 use crate::report::json::{self, Object};
 use crate::report::run::json::Run;
 use crate::report::words;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, StepId};
 use crate::sql::SqlState;
 
 pub fn document(scenario: &Scenario, engine: &Identity, explorations: &[Exploration]) -> String {
@@ -57,7 +57,7 @@ pub struct Finding<'a> {
     kind: &'static str,
     summary: String,
     scenario: &'a str,
-    schedule: Vec<usize>,
+    schedule: Vec<StepId>,
     confirmed: Option<bool>,
     run: Option<Run<'a>>,
 }
@@ -130,14 +130,14 @@ impl<'a> Finding<'a> {
 
 impl<'a> Outcome<'a> {
     fn of(exploration: &'a Exploration, outcome: &'a explore::Outcome) -> Self {
-        let answer = |step: usize| {
+        let answer = |step: StepId| {
             outcome.answers.get(&step).map(|answer| match answer {
                 Ok((rows, count)) => Answer::Rows { rows, row_count: *count },
                 Err(code) => Answer::Error { code: *code },
             })
         };
         Self {
-            steps: (0..exploration.scenario.steps.len()).map(answer).collect(),
+            steps: exploration.scenario.steps.indices().map(answer).collect(),
             r#final: json::tables(&exploration.tables, &outcome.tables),
         }
     }

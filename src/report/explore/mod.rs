@@ -169,7 +169,7 @@ fn list_outcomes(exploration: &Exploration, page: &mut Page) {
             Some(format!(
                 "{}, step {}: {told}",
                 scenario.session_name(scenario.steps[*step].session),
-                step + 1
+                step.number()
             ))
         });
         let left = exploration

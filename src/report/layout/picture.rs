@@ -92,12 +92,12 @@ impl Link {
     }
 }
 
-pub fn session_class(session: usize) -> String {
-    format!("s{}", session % SESSION_COLOURS.len())
+pub fn session_class(session: impl Into<usize>) -> String {
+    format!("s{}", session.into() % SESSION_COLOURS.len())
 }
 
-pub fn session_colour(session: usize) -> &'static str {
-    SESSION_COLOURS[session % SESSION_COLOURS.len()]
+pub fn session_colour(session: impl Into<usize>) -> &'static str {
+    SESSION_COLOURS[session.into() % SESSION_COLOURS.len()]
 }
 
 /// A curve that is pulled towards `bend`, with its head.

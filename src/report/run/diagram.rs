@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use crate::lab::{Dependency, Run};
+use crate::lab::{Dependency, Run, TransactionId};
 use crate::report::layout::page::printable;
 use crate::report::words;
 
 struct Arrow {
-    from: usize,
-    to: usize,
+    from: TransactionId,
+    to: TransactionId,
     label: String,
     on_cycle: bool,
 }
@@ -38,7 +38,7 @@ fn arrows(run: &Run) -> impl Iterator<Item = Arrow> {
     shown.map(arrow).unique_by(|arrow| (arrow.from, arrow.to, arrow.label.clone()))
 }
 
-fn nodes(run: &Run) -> impl Iterator<Item = (usize, String)> {
+fn nodes(run: &Run) -> impl Iterator<Item = (TransactionId, String)> {
     let shown = run
         .trace
         .judged()

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::timeline::Entry;
-use crate::lab::{Dependency, Fate, Moment, Run};
+use crate::lab::{Dependency, Fate, Moment, Run, TransactionId};
 use crate::report::layout::picture::{Link, Node, Picture};
 use crate::report::{printable, words};
 
@@ -14,20 +14,20 @@ fn moment_of(run: &Run, op: usize) -> Option<usize> {
 
 pub fn picture(run: &Run, entries: &[Entry], links: &[Link]) -> Picture {
     let frame = |op: usize| moment_of(run, op).map_or(run.frames.len() + 1, |at| entries[at].frame);
-    let node_of = |txn: usize| run.graph.node(&run.trace, txn);
-    let last_of = |node: usize| {
+    let node_of = |txn: TransactionId| run.graph.node(&run.trace, txn);
+    let last_of = |node: TransactionId| {
         run.trace.transactions
-            [(0..run.trace.transactions.len()).rfind(|txn| node_of(*txn) == node).unwrap_or(node)]
+            [run.trace.transactions.indices().rfind(|txn| node_of(*txn) == node).unwrap_or(node)]
     };
-    let nodes = (0..run.trace.transactions.len()).filter(|txn| node_of(*txn) == *txn);
+    let nodes = run.trace.transactions.indices().filter(|txn| node_of(*txn) == *txn);
     let nodes = nodes.map(|txn| (txn, last_of(txn))).map(|(txn, about)| Node {
-        session: about.session,
+        session: about.session.index(),
         appears_at: run.trace.ops_of(txn).next().map_or(0, |(op, _)| frame(op)),
         fate: Some((
             if about.fate == Fate::Committed { "committed" } else { "rolled back" },
             frame(about.ended),
         )),
-        ..Node::new(txn, words::txn(run, txn))
+        ..Node::new(txn.index(), words::txn(run, txn))
     });
     Picture::new(nodes.collect(), links.to_vec())
 }
@@ -57,7 +57,9 @@ pub fn links(run: &Run, entries: &[Entry]) -> Vec<Link> {
 fn link(run: &Run, entries: &[Entry], source: &Run, dependency: &Dependency) -> Option<Link> {
     let is_averted = !std::ptr::eq(run, source);
     let txn = |theirs| {
-        (0..run.trace.transactions.len())
+        run.trace
+            .transactions
+            .indices()
             .find(|ours| words::txn(run, *ours) == words::txn(source, theirs))
     };
     let moment = |op: usize| match is_averted {
@@ -92,6 +94,10 @@ fn link(run: &Run, entries: &[Entry], source: &Run, dependency: &Dependency) -> 
             .map(|(table, values)| printable(&words::row_name(source, table, values)))
             .dedup()
             .collect(),
-        ..Link::new(txn(dependency.edge.from)?, txn(dependency.edge.to)?, dependency.edge.kind)
+        ..Link::new(
+            txn(dependency.edge.from)?.index(),
+            txn(dependency.edge.to)?.index(),
+            dependency.edge.kind,
+        )
     })
 }

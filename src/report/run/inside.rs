@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::engine::{Inside, Lock, Owner, ReadExtent, RowVersion, Viewpoint};
+use crate::engine::{Inside, Lock, Owner, ReadExtent, RowVersion, SessionId, Viewpoint};
 use crate::lab::Run;
 use crate::report::layout::picture::session_class;
 use crate::report::{Page, printable, words};
 
 const LOCKS_NAMED: usize = 6;
 
-fn name(run: &Run, session: usize) -> &str {
+fn name(run: &Run, session: SessionId) -> &str {
     &run.scenario.sessions[session].name
 }
 
@@ -31,7 +31,7 @@ fn values(version: &RowVersion) -> String {
 }
 
 /// Each is about one transaction.
-fn facts(run: &Run, inside: &Inside) -> Vec<(usize, String)> {
+fn facts(run: &Run, inside: &Inside) -> Vec<(SessionId, String)> {
     let who = |owner: Owner| {
         format!(
             "{}{}",

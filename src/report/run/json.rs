@@ -6,10 +6,11 @@ use serde::Serialize;
 use super::remarks;
 use super::textbook::{self, Theory};
 use crate::engine::{Answer, Insight, TextRow};
-use crate::lab::{self, Fate, Replay, StepStatus, Verdict};
+use crate::lab::{self, Fate, Replay, StepStatus, TransactionId, Verdict};
 use crate::report::json::{self, Object};
 use crate::report::words;
 use crate::scenario;
+use crate::scenario::StepId;
 use crate::sql::SqlState;
 
 /// The runs of one scenario.
@@ -36,8 +37,8 @@ pub struct Run<'a> {
     transactions: Vec<Transaction>,
     r#final: Object<&'a str, &'a [TextRow]>,
     invariants: Vec<Invariant<'a>>,
-    failed_assertions: Vec<usize>,
-    unexplained: Vec<usize>,
+    failed_assertions: Vec<StepId>,
+    unexplained: Vec<StepId>,
     partial_graph: bool,
     serializable: Option<bool>,
     atomic: Option<bool>,
@@ -122,8 +123,8 @@ struct Edge<'a> {
     to: String,
     kind: &'static str,
     predicate: bool,
-    from_step: Option<usize>,
-    to_step: Option<usize>,
+    from_step: Option<StepId>,
+    to_step: Option<StepId>,
     #[serde(flatten)]
     change: Option<Change<'a>>,
     explanation: String,
@@ -143,7 +144,7 @@ impl<'a> Run<'a> {
         let edges = |dependencies: &'a [lab::Dependency]| {
             dependencies.iter().map(|dependency| Edge::of(run, dependency)).collect()
         };
-        let transaction = |(at, txn): (usize, &lab::Transaction)| Transaction {
+        let transaction = |(at, txn): (TransactionId, &lab::Transaction)| Transaction {
             name: words::txn(run, at),
             outcome: if txn.fate == Fate::Committed { "committed" } else { "aborted" },
             left_open: txn.fate == Fate::LeftOpen,
@@ -168,7 +169,7 @@ impl<'a> Run<'a> {
                 .zip(trace.statuses(scenario))
                 .map(|(written, status)| Step::of(run, written, status))
                 .collect(),
-            transactions: trace.transactions.iter().enumerate().map(transaction).collect(),
+            transactions: trace.transactions.iter_enumerated().map(transaction).collect(),
             r#final: json::tables(&run.tables, &run.ending.rows),
             invariants: invariants
                 .map(|(invariant, holds)| Invariant { name: &invariant.name, holds: *holds })

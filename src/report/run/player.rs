@@ -11,7 +11,7 @@ use super::{graph, inside, verdicts};
 use crate::lab::Run;
 use crate::report::layout::picture::{Link, session_class};
 use crate::report::{Page, printable, words};
-use crate::scenario::{Scenario, Step};
+use crate::scenario::{Scenario, Step, StepId};
 
 const FINAL_ROWS: usize = 12;
 
@@ -43,10 +43,10 @@ pub fn player(scenario: &Scenario, columns: Markup) -> Markup {
                 }
                 ol.strip aria-label="Schedule" {
                     li { button.chip data-frame="0" title="Start (Home)" { small { "the" } "start" } }
-                    @for (at, step) in scenario.steps.iter().enumerate() {
+                    @for (at, step) in scenario.steps.iter_enumerated() {
                         @let name = scenario.session_name(step.session);
-                        li { button.chip.step.(step.session.map_or(String::new(), session_class)) data-frame=(at + 1) data-session=(name) data-verb=(verb(step))
-                            title=(printable(&format!("{}. {name}: {}", at + 1, words::shorten(&step.text, 300)))) { small { (printable(&words::shorten(name, 12))) } (verb(step)) } }
+                        li { button.chip.step.(step.session.map_or(String::new(), session_class)) data-frame=(at.number()) data-session=(name) data-verb=(verb(step))
+                            title=(printable(&format!("{}. {name}: {}", at.number(), words::shorten(&step.text, 300)))) { small { (printable(&words::shorten(name, 12))) } (verb(step)) } }
                     }
                     li { button.chip data-frame=(last) title="Verdict (End)" { small { "the" } "verdict" } }
                 }
@@ -80,10 +80,10 @@ fn lanes(run: &Run, entries: &[Entry]) -> Markup {
             .names { @for (lane, name) in names.iter().enumerate() { b.(session_class(lane)) { (printable(name)) } } }
             @for (at, entry) in entries.iter().enumerate() {
                 // In guess-first mode, the statement of the step itself shows before its result.
-                @let asks = entry.step == Some(entry.frame - 1) && !entries[..at].iter().any(|earlier| earlier.step == entry.step);
+                @let asks = entry.step == Some(StepId::new(entry.frame - 1)) && !entries[..at].iter().any(|earlier| earlier.step == entry.step);
                 .moment.asks[asks] data-from=(entry.frame) data-moment=(at) {
                     span.number { (printable(&timeline::step_label(&run.scenario, entry.step))) }
-                    .card.(session_class(entry.lane)).(entry.tone.map_or("skipped", |tone| tone.class())) style=(format!("grid-column-start: {}", entry.lane + 2)) {
+                    .card.(session_class(entry.lane)).(entry.tone.map_or("skipped", |tone| tone.class())) style=(format!("grid-column-start: {}", entry.lane.index() + 2)) {
                         code { (printable(&entry.statement)) } " "
                         @for line in &entry.results { span.result { (printable(line)) } " " }
                     }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::lab::{Fate, Op, Replay, Run, Serially, UnlinkedWrite, Verdict};
+use crate::lab::{Fate, Op, Replay, Run, Serially, TransactionId, UnlinkedWrite, Verdict};
 use crate::report::words;
 use crate::report::words::{list, session, txn};
 use crate::scenario::ErrorCode;
@@ -44,7 +44,7 @@ pub fn of(run: &Run) -> Vec<String> {
 fn endings(run: &Run) -> Vec<String> {
     let trace = &run.trace;
     let is_wrong = run.verdict() == Verdict::Wrong;
-    let transactions = trace.transactions.iter().enumerate().filter_map(|(at, about)| {
+    let transactions = trace.transactions.iter_enumerated().filter_map(|(at, about)| {
         let name = txn(run, at);
         match (about.fate, about.is_judged) {
             (Fate::LeftOpen, false) => Some(format!("{name} was still open at the end, and was rolled back.")),
@@ -79,7 +79,7 @@ fn unlinked_write(run: &Run, UnlinkedWrite { stale, write }: &UnlinkedWrite) -> 
 }
 
 /// A session that reads in one transaction and writes in a later one, with those two.
-fn check_and_write(run: &Run) -> Option<[usize; 2]> {
+fn check_and_write(run: &Run) -> Option<[TransactionId; 2]> {
     let trace = &run.trace;
     trace.judged().into_iter().sorted().array_combinations().find(|&[check, write]| {
         trace.transactions[check].session == trace.transactions[write].session

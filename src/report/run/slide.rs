@@ -62,7 +62,7 @@ impl Card {
             .map(|line| (line, ink))
             .chain(results)
             .collect();
-        Self { corner: (MARGIN + GUTTER + LANE * entry.lane as f64, top), lines }
+        Self { corner: (MARGIN + GUTTER + LANE * entry.lane.index() as f64, top), lines }
     }
 
     fn height(&self) -> f64 {

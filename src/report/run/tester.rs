@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::engine::Answer;
 use crate::lab::Line;
-use crate::scenario::{Scenario, Spec};
+use crate::scenario::{Scenario, Spec, StepId};
 
 pub fn preamble(spec: &Spec) -> String {
     let unused =
@@ -13,7 +13,7 @@ pub fn preamble(spec: &Spec) -> String {
 }
 
 pub fn permutation(scenario: &Scenario, lines: &[Line]) -> String {
-    let name = |step: usize| scenario.steps[step].name().unwrap_or_default();
+    let name = |step: StepId| scenario.steps[step].name().unwrap_or_default();
     let line = |line: &Line| match line {
         Line::Step { step, waiting } => format!(
             "step {}: {}{}\n",
@@ -28,7 +28,7 @@ pub fn permutation(scenario: &Scenario, lines: &[Line]) -> String {
     };
     format!(
         "\nstarting permutation: {}\n{}",
-        (0..scenario.steps.len()).map(name).join(" "),
+        scenario.steps.indices().map(name).join(" "),
         lines.iter().map(line).join("")
     )
 }

@@ -6,7 +6,7 @@ use crate::engine::{Answer, SessionId, Status};
 use crate::lab::{Moment, Op, Run, Skip};
 use crate::report::layout::page::Tone;
 use crate::report::{Page, words};
-use crate::scenario::{Action, Scenario};
+use crate::scenario::{Action, Scenario, StepId};
 
 const NARROWEST_COLUMN: usize = 20;
 const ROWS_SHOWN: usize = 6;
@@ -14,7 +14,7 @@ const LONGEST_SQL: usize = 300;
 
 /// One moment of the timeline.
 pub struct Entry {
-    pub step: Option<usize>,
+    pub step: Option<StepId>,
     /// The replica's steps go in the lane of a session that uses it.
     pub lane: SessionId,
     /// How many steps were due. What the lab does at the end comes one later than all.
@@ -27,9 +27,9 @@ pub struct Entry {
     pub why: Option<String>,
 }
 
-pub fn step_label(scenario: &Scenario, step: Option<usize>) -> String {
+pub fn step_label(scenario: &Scenario, step: Option<StepId>) -> String {
     step.map_or(String::new(), |at| {
-        scenario.steps[at].name().map_or((at + 1).to_string(), str::to_owned)
+        scenario.steps[at].name().map_or(at.number().to_string(), str::to_owned)
     })
 }
 
@@ -50,7 +50,8 @@ pub fn write(run: &Run, page: &mut Page) {
             &header,
             entries.iter().map(|entry| {
                 let mut row = vec![String::new(); header.len()];
-                (row[0], row[1 + entry.lane]) = (step_label(scenario, entry.step), text(entry));
+                (row[0], row[1 + entry.lane.index()]) =
+                    (step_label(scenario, entry.step), text(entry));
                 row
             }),
         );
@@ -81,8 +82,8 @@ pub fn entries(run: &Run) -> Vec<Entry> {
 fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
     let scenario = &run.scenario;
     let sql = |text: &str| words::shorten(text, LONGEST_SQL);
-    let written = |step: &usize| sql(&scenario.steps[*step].text);
-    let retry = |step: &usize| match scenario.steps[*step].action {
+    let written = |step: &StepId| sql(&scenario.steps[*step].text);
+    let retry = |step: &StepId| match scenario.steps[*step].action {
         Action::Retry => written(step),
         _ => "RETRY".into(),
     };
@@ -147,8 +148,8 @@ fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
     Entry {
         step,
         lane: session
-            .or(scenario.sessions.iter().position(|session| session.on_replica))
-            .unwrap_or(0),
+            .or(scenario.sessions.position(|session| session.on_replica))
+            .unwrap_or_default(),
         frame: 1 + run.frames.partition_point(|frame| frame.moments <= at),
         statement,
         results,
