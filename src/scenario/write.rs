@@ -139,3 +139,37 @@ impl Spec {
         Ok((base.written_with(steps.into_iter())?, prelude))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::scenario::Script;
+    use crate::testing::seeded;
+
+    const STEPS: [&str; 6] = [
+        "BEGIN",
+        "SELECT n AS \"a: b\", ';' FROM t",
+        "IF :n > 0 THEN UPDATE t SET n = :n::int -- why\n WHERE true",
+        "ASSERT :error IS NULL",
+        "IF :row_count = 0 THEN RETRY",
+        "COMMIT",
+    ];
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn steps_that_are_written_in_any_order_are_read_back_in_it(
+            (steps, order) in prop::collection::vec((prop::sample::select(&["a", "bob", "c3"][..]), prop::sample::select(&STEPS[..])), 1..9)
+                .prop_flat_map(|steps| (Just(steps.clone()), Just((0..steps.len()).map(StepId::new).collect_vec()).prop_shuffle())),
+        ) {
+            let text = steps.iter().map(|(session, step)| format!("{session}: {step};\n")).join("");
+            let scenario = Script::parse("s", "s", &format!("CREATE TABLE t (n int);\n{text}")).and_then(|script| script.into_scenario("")).unwrap();
+            let written = scenario.rescheduled(&order).unwrap();
+            let read = written.steps.iter().map(|step| (written.session_name(step.session), &*step.text)).collect_vec();
+            prop_assert_eq!(read, order.iter().map(|step| steps[step.index()]).collect_vec());
+        }
+    }
+}

@@ -204,3 +204,37 @@ pub fn quote_text(text: &str) -> String {
 pub fn quote_name(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn whatever_is_quoted_comes_back_as_one_token(text in "[a-c'\"\\\\;\n$é😀 /*-]{1,12}") {
+            let sql = format!("{} {}", quote_text(&text), quote_name(&text));
+            let tokens = lex(&sql).unwrap().tokens;
+            prop_assert_eq!((tokens.len(), tokens[0].text(), tokens[1].name()), (2, Some(&*text), Some(text.clone())));
+            prop_assert_eq!(&sql[tokens[1].span.clone()], quote_name(&text));
+        }
+
+        #[test]
+        fn a_script_splits_into_the_statements_that_it_was_joined_from(
+            written in prop::collection::vec(prop::sample::select(&[
+                "SELECT ';', \"é;\" /* ; */ FROM t", "DO $x$ BEGIN; $$ END $x$", "BEGIN", "END", "SELECT -- ;\n1",
+                "CREATE TRIGGER g AFTER INSERT ON t BEGIN SELECT CASE WHEN 1 THEN 2 END; DELETE FROM t; END",
+                "CREATE PROCEDURE p() BEGIN IF 1 THEN SELECT 1; END IF; END",
+            ][..]), 0..6),
+        ) {
+            let script = written.join(";\r\n;");
+            let tokens = lex(&script).unwrap().tokens;
+            prop_assert_eq!(statements(&tokens).into_iter().map(|tokens| &script[span_of(tokens)]).collect_vec(), written);
+        }
+    }
+}

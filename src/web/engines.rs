@@ -6,9 +6,11 @@ use itertools::Itertools;
 use maud::Markup;
 use serde::{Deserialize, Serialize};
 
+use crate::advise;
 use crate::cancel::Cancel;
 use crate::engine::{Engine, EngineChoice, Level, Profile};
 use crate::error::{Error, Result};
+use crate::explore;
 use crate::explore::{Options, Space};
 use crate::lab::Experiment;
 use crate::lab::matrix::Panel;
@@ -16,7 +18,6 @@ use crate::report::html::classroom::{self, EngineLevel, Showing};
 use crate::report::matrix::Matrix;
 use crate::scenario::{Scenario, Script, StepId, catalogue};
 use crate::sql::command::Isolation;
-use crate::{advise, explore};
 
 const MOST_COLUMNS: usize = 6;
 const MOST_STEPS: usize = 200;

@@ -7,8 +7,9 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
+use crate::harness::Suite;
 use crate::postgres::Server;
-use crate::support::{Suite, each, items, setting, with_input};
+use crate::support::{each, items, setting, with_input};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &[]; pruning_changes_nothing_on_applications);

@@ -3,9 +3,8 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::support::{
-    SHARED_LEVELS, Suite, behaviour, each, isolab, items, play_all, project_file, read,
-};
+use crate::harness::Suite;
+use crate::support::{SHARED_LEVELS, behaviour, each, isolab, items, play_all, project_file, read};
 
 pub fn register(suite: &mut Suite) {
     for engine in ["mvcc", "postgres"] {

@@ -6,8 +6,9 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::browser::{self, Browser, END, ENTER, LEFT, RIGHT, SHIFT};
+use crate::harness::Suite;
 use crate::support::{
-    Background, PROGRAM, Suite, eventually, http, isolab, project_file, read, with_input,
+    Background, PROGRAM, eventually, http, isolab, project_file, read, with_input,
 };
 
 pub fn register(suite: &mut Suite) {

@@ -4,8 +4,9 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
+use crate::harness::Suite;
 use crate::support::{
-    Background, Outcome, PROGRAM, Suite, each, eventually, find_program, finish, free_port, isolab,
+    Background, Outcome, PROGRAM, each, eventually, find_program, finish, free_port, isolab,
     project_file, read, start_playing, with_input,
 };
 use crate::{mysql, postgres, statements};

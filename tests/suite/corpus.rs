@@ -3,7 +3,8 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::support::{Suite, corpus_file, isolab, items, play_all, read};
+use crate::harness::Suite;
+use crate::support::{corpus_file, isolab, items, play_all, read};
 
 pub fn register(suite: &mut Suite) {
     for engine in ["mvcc", "postgres"] {

@@ -6,8 +6,9 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::programs::{Flavour, Program};
-use crate::support::{SHARED_LEVELS, Suite, behaviour, items, play_all, setting};
+use crate::harness::Suite;
+use crate::support::programs::{Flavour, Program};
+use crate::support::{SHARED_LEVELS, behaviour, items, play_all, setting};
 
 /// For each shared level: the share of programs on which the engines must agree.
 const REQUIRED: [f64; 3] = [0.995, 0.995, 0.99];

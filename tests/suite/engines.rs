@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::programs::Flavour;
-use crate::properties::{assert_serializable, assert_shows};
-use crate::support::{Suite, each, isolab, items, play, project_file, read, with_input};
+use crate::harness::Suite;
+use crate::support::programs::Flavour;
+use crate::support::verdicts::{assert_serializable, assert_shows};
+use crate::support::{each, isolab, items, play, project_file, read, with_input};
 
 /// The cell for each scenario and level.
 pub type Recording = BTreeMap<(String, String), String>;

@@ -6,9 +6,10 @@ use std::process::{Command, Stdio};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::programs::{Flavour, Program};
+use crate::harness::Suite;
+use crate::support::programs::{Flavour, Program};
 use crate::support::{
-    Outcome, PROGRAM, Suite, each, isolab, items, play, project_file, read, setting, with_input,
+    Outcome, PROGRAM, each, isolab, items, play, project_file, read, setting, with_input,
 };
 
 pub fn register(suite: &mut Suite) {

@@ -1,4 +1,4 @@
-//! Tests of the built program, through its command line.
+//! Tests of the built program that are found by folder, are repeated for each engine, or need a server.
 //!
 //! A test that needs a database server or the outside corpus shows as ignored where that is
 //! absent. With `ISOLAB_REQUIRE_ALL` set, a missing server is a failure instead.
@@ -12,48 +12,39 @@ mod corpus;
 mod differential;
 mod engines;
 mod explore;
-mod faults;
+mod harness;
 mod histories;
-mod input;
 mod manual;
 mod mysql;
 mod oracle;
 mod postgres;
-mod programs;
-mod properties;
-mod register_oracle;
 mod registers;
 mod reports;
-mod schedules;
 mod scripts;
 mod statements;
 mod stress;
+#[path = "../support/mod.rs"]
 mod support;
 mod twin;
 mod verdicts;
 
 fn main() {
-    let mut suite = support::Suite::default();
+    let mut suite = harness::Suite::default();
     for register in [
         applications::register,
         cases::register,
         confinement::register,
         classroom::register,
         corpus::register,
-        schedules::register,
         differential::register,
         engines::register,
         explore::register,
-        faults::register,
         histories::register,
         manual::register,
-        input::register,
         oracle::register,
         stress::register,
         mysql::register,
         postgres::register,
-        properties::register,
-        register_oracle::register,
         registers::register,
         reports::register,
         scripts::register,

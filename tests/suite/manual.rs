@@ -9,7 +9,8 @@ use std::process::Command;
 
 use itertools::Itertools;
 
-use crate::support::{PROGRAM, Suite, finish, isolab, project_file, read};
+use crate::harness::Suite;
+use crate::support::{PROGRAM, finish, isolab, project_file, read};
 
 fn pages() -> Vec<PathBuf> {
     let docs = glob::glob(project_file("docs/*.md").to_str().unwrap()).unwrap().flatten();

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::harness::Suite;
 use crate::support::{
-    Background, Outcome, PROGRAM, Suite, each, eventually, find_program, finish, free_port, isolab,
+    Background, Outcome, PROGRAM, each, eventually, find_program, finish, free_port, isolab,
     start_playing, with_input,
 };
 

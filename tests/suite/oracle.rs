@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::Value;
 
+use crate::harness::Suite;
 use crate::histories::event;
-use crate::support::{Suite, check_all, setting};
+use crate::support::{check_all, setting};
 
 pub fn register(suite: &mut Suite) {
     for (workload, is_list) in [("list_append", true), ("rw_register", false)] {

@@ -8,8 +8,9 @@ use std::time::Duration;
 use nix::sys::signal::kill;
 use nix::unistd::{Pid, User};
 
+use crate::harness::Suite;
 use crate::support::{
-    Background, Outcome, PROGRAM, Suite, each, eventually, find_program, finish, free_port, isolab,
+    Background, Outcome, PROGRAM, each, eventually, find_program, finish, free_port, isolab,
     start_playing, with_input,
 };
 

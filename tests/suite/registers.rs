@@ -3,9 +3,8 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::support::{
-    Outcome, Suite, corpus_file, isolab, items, read, survives_damage, with_input,
-};
+use crate::harness::Suite;
+use crate::support::{Outcome, corpus_file, isolab, items, read, survives_damage, with_input};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &["corpus"]; classroom_verdicts_hold, knossos_and_porcupines_verdicts_hold);

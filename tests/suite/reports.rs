@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{Suite, each, isolab, items, project_file, with_input};
+use crate::harness::Suite;
+use crate::support::{each, isolab, items, project_file, with_input};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &[];

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Suite, each, items, play, with_input};
+use crate::harness::Suite;
+use crate::support::{each, items, play, with_input};
 
 const COUNTER: &str =
     "CREATE TABLE t (id integer PRIMARY KEY, v integer); INSERT INTO t VALUES (1, 10), (2, 20);\n";

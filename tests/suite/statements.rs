@@ -3,7 +3,8 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::support::{Suite, each, items, play, play_all, project_file, read, with_input};
+use crate::harness::Suite;
+use crate::support::{each, items, play, play_all, project_file, read, with_input};
 
 pub fn register(suite: &mut Suite) {
     for engine in ["mysql", "mariadb"] {

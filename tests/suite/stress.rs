@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Suite, isolab, items, read};
+use crate::harness::Suite;
+use crate::support::{isolab, items, read};
 
 pub fn register(suite: &mut Suite) {
     for engine in ["mvcc", "sqlite", "postgres", "mysql", "mariadb"] {

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::support::{SHARED_LEVELS, Suite, items, play_all, project_file, read};
+use crate::harness::Suite;
+use crate::support::{SHARED_LEVELS, items, play_all, project_file, read};
 
 pub fn register(suite: &mut Suite) {
     for path in std::fs::read_dir(project_file("tests/twin"))

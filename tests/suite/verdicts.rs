@@ -3,7 +3,8 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Suite, each, isolab, items, play, project_file, read, with_input};
+use crate::harness::Suite;
+use crate::support::{Outcome, each, isolab, items, play, project_file, read, with_input};
 
 pub fn register(suite: &mut Suite) {
     for row in read(project_file("tests/verdicts/expected.tsv")).lines().skip(1) {
@@ -570,27 +571,32 @@ fn a_retry_that_cannot_succeed_is_not_safe() {
 
 fn keys_do_not_run_backwards(engine: &str) {
     let key = if engine == "mariadb" { "int AUTO_INCREMENT" } else { "serial" };
-    let verdict = |steps: &str| {
-        let tables = format!("CREATE TABLE orders (id {key} PRIMARY KEY, who text, at timestamp(6) DEFAULT current_timestamp(6)); CREATE TABLE items (id int, who text);
-            CREATE TABLE stock (n int); INSERT INTO stock VALUES (2);");
-        found(
-            &format!(
-                "{tables} a, b: INSERT INTO orders (who) VALUES (:session){steps} INSERT INTO items VALUES (:id, :session);"
-            ),
-            &format!("-e {engine} -l rc"),
-        )
+    let is_atomic = |steps: &str| {
+        let script = format!(
+            "CREATE TABLE orders (id {key} PRIMARY KEY, who text, at timestamp(6) DEFAULT current_timestamp(6)); CREATE TABLE items (id int, who text);
+            CREATE TABLE stock (n int); INSERT INTO stock VALUES (2); UNIT session;
+            a, b: INSERT INTO orders (who) VALUES (:session) RETURNING id; {steps}"
+        );
+        play(&script, engine, "rc")["atomic"].take()
     };
-    let not_atomic = (1, "not-atomic".to_owned());
-    assert_eq!(verdict("; SELECT max(id) AS id FROM orders;"), not_atomic);
+    assert_eq!(
+        is_atomic("SELECT max(id) AS id FROM orders; INSERT INTO items VALUES (:id, :session);"),
+        false
+    );
+    // Here b must come first though it has the higher key, and nothing hangs on that.
+    assert_eq!(
+        is_atomic(
+            "b: UPDATE stock SET n = n * 5; a: UPDATE stock SET n = n - 1; a, b: INSERT INTO items VALUES (:id, :session);"
+        ),
+        true
+    );
     if engine == "mvcc" {
         assert_eq!(
-            verdict(
-                "; SELECT 1 AS id, who FROM orders ORDER BY at DESC LIMIT 1; INSERT INTO items VALUES (0, :session || :who);"
+            is_atomic(
+                "SELECT who FROM orders ORDER BY at DESC LIMIT 1; INSERT INTO items VALUES (0, :session || :who);"
             ),
-            not_atomic
+            false
         );
-        // Here b can come first and have the higher key, and nothing hangs on that.
-        assert_eq!(verdict(" RETURNING id; UPDATE stock SET n = n - 1 RETURNING n;").0, 0);
     }
 }
 
@@ -657,17 +663,12 @@ fn replace_overwrites_on_sqlite() {
 }
 
 fn get_lock_can_time_out(engine: &str) {
-    let script = |patience: i32, guard: &str| {
+    let script = |work: &str| {
         format!(
-            "a, b: SELECT GET_LOCK('k', {patience}) AS got; {guard} SELECT n FROM t WHERE id = 1; {guard} UPDATE t SET n = :n + 1 WHERE id = 1; {guard} SELECT RELEASE_LOCK('k');"
+            "a, b: SELECT GET_LOCK('k', 60) AS got; {work}; IF :got = 1 THEN SELECT RELEASE_LOCK('k');"
         )
     };
     let flags = format!("-e {engine} -l rc");
-    assert_finds(
-        &format!("invariant: SELECT n = 4 FROM t WHERE id = 1; {}", script(60, "")),
-        &flags,
-        1,
-        "invariant",
-    );
-    assert_finds(&script(60, "IF :got = 1 THEN"), &flags, 0, "");
+    assert_finds(&script("ASSERT :got = 1"), &flags, 1, "assertion");
+    assert_finds(&script("IF :got = 1 THEN SELECT n FROM t WHERE id = 1"), &flags, 0, "");
 }

@@ -1,11 +1,16 @@
-//! Running the program, and registering tests with what they need.
+//! Running the program, and reading what it says.
+
+// Each test program uses a part of this.
+#![allow(dead_code)]
+
+pub mod programs;
+pub mod verdicts;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use libtest_mimic::Trial;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -14,59 +19,11 @@ pub const PROGRAM: &str = env!("CARGO_BIN_EXE_isolab");
 /// The levels that mvcc and PostgreSQL share.
 pub const SHARED_LEVELS: [&str; 3] = ["read-committed", "repeatable-read", "serializable"];
 
-#[derive(Default)]
-pub struct Suite {
-    pub trials: Vec<Trial>,
-}
-
-impl Suite {
-    /// `needs` lists engines, and `corpus` for other people's test files.
-    pub fn add(
-        &mut self,
-        name: impl Into<String>,
-        needs: &[&str],
-        test: impl FnOnce() + Send + 'static,
-    ) {
-        let missing = needs.iter().find(|need| !is_present(need));
-        let is_ignored = missing.is_some_and(|need| {
-            *need == "corpus" || std::env::var_os("ISOLAB_REQUIRE_ALL").is_none()
-        });
-        let missing = missing.map(|need| format!("{need} is not installed"));
-        let run = move || {
-            missing.map_or(Ok(()), Err)?;
-            test();
-            Ok(())
-        };
-        self.trials.push(Trial::test(name, run).with_ignored_flag(is_ignored));
-    }
-}
-
-/// Registers functions of the calling module under their own names.
-#[macro_export]
-macro_rules! tests {
-    ($suite:ident, $needs:expr; $($test:ident),+ $(,)?) => {
-        $($suite.add(concat!(module_path!(), "::", stringify!($test)).trim_start_matches("suite::"), $needs, $test);)+
-    };
-}
-
 pub fn find_program(name: &str) -> Vec<PathBuf> {
     let usual = ["/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/usr/sbin"];
     let elsewhere =
         usual.iter().flat_map(|folder| glob::glob(&format!("{folder}/{name}")).unwrap().flatten());
     which::which_all(name).into_iter().flatten().chain(elsewhere).collect()
-}
-
-fn is_present(need: &str) -> bool {
-    match need.split(',').next().unwrap() {
-        "postgres" => !find_program("initdb").is_empty(),
-        "mariadb" => !find_program("mariadbd").is_empty(),
-        "mysql" => find_program("mysqld")
-            .iter()
-            .any(|path| !path.canonicalize().unwrap().ends_with("mariadbd")),
-        "corpus" => std::env::var_os("ISOLAB_CORPUS").is_some(),
-        "mvcc" | "sqlite" => true,
-        program => !find_program(program).is_empty(),
-    }
 }
 
 pub fn project_file(path: &str) -> PathBuf {

@@ -2,14 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use crate::support::{Background, PROGRAM, Suite, eventually, finish, isolab, project_file};
-
-pub fn register(suite: &mut Suite) {
-    crate::tests!(suite, &[]; a_closed_pipe_ends_quietly);
-    if cfg!(target_os = "linux") {
-        crate::tests!(suite, &[]; a_full_disk_is_an_error, an_interrupted_search_reports_what_it_found);
-    }
-}
+use crate::support::{Background, PROGRAM, eventually, finish, isolab, project_file};
 
 const COMMANDS: [&str; 9] = [
     "list",
@@ -28,6 +21,7 @@ fn writing_to(output: impl Into<Stdio>, command: &str) -> (Option<i32>, String) 
     (ended.status.code(), String::from_utf8(ended.stderr).unwrap())
 }
 
+#[test]
 fn a_closed_pipe_ends_quietly() {
     for command in COMMANDS {
         let (_, unread) = std::io::pipe().unwrap();
@@ -35,6 +29,8 @@ fn a_closed_pipe_ends_quietly() {
     }
 }
 
+#[test]
+#[cfg(target_os = "linux")]
 fn a_full_disk_is_an_error() {
     for command in COMMANDS {
         let (status, message) = writing_to(std::fs::File::create("/dev/full").unwrap(), command);
@@ -50,6 +46,8 @@ fn a_full_disk_is_an_error() {
         .is_refused(&["cannot write"]);
 }
 
+#[test]
+#[cfg(target_os = "linux")]
 fn an_interrupted_search_reports_what_it_found() {
     let mut command = Command::new(PROGRAM);
     command.args(["explore", "-l", "si", "--no-prune"]).arg(project_file("benches/roster.sql"));

@@ -3,11 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::support::{Suite, check_all, items, setting};
-
-pub fn register(suite: &mut Suite) {
-    crate::tests!(suite, &[]; every_model_agrees_with_exhaustive_search, compare_and_set_agrees_with_exhaustive_search);
-}
+use crate::support::{check_all, items, setting};
 
 const MODELS: [&str; 7] = [
     "linearizable",
@@ -199,6 +195,7 @@ fn seeds() -> std::ops::Range<u64> {
     setting("ISOLAB_SEED", 0)..setting("ISOLAB_SEED", 0) + 20 * setting("ISOLAB_PROGRAMS", 200)
 }
 
+#[test]
 fn every_model_agrees_with_exhaustive_search() {
     let all = seeds().map(generate).collect_vec();
     let texts = all.iter().map(|ops| csv(ops)).collect_vec();
@@ -259,6 +256,7 @@ fn every_model_agrees_with_exhaustive_search() {
     );
 }
 
+#[test]
 fn compare_and_set_agrees_with_exhaustive_search() {
     let history = |seed| {
         let (mut dice, mut ops, mut events) =

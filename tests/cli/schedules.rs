@@ -5,21 +5,13 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::support::{Suite, each, isolab, items, setting};
-
-pub fn register(suite: &mut Suite) {
-    crate::tests!(suite, &[];
-        each_class_is_told_from_the_next,
-        spelling_changes_nothing,
-        mistakes_are_pointed_at,
-        serializability_agrees_with_trying_every_order,
-    );
-}
+use crate::support::{each, isolab, items, setting};
 
 fn judge(schedule: &str) -> Value {
     isolab(&["run", "--schedule", schedule, "-l", "ssi", "-f", "json"]).json()["schedule"].take()
 }
 
+#[test]
 fn each_class_is_told_from_the_next() {
     let classes =
         ["conflict_serializable", "view_serializable", "recoverable", "cascadeless", "strict"];
@@ -47,6 +39,7 @@ fn each_class_is_told_from_the_next() {
     assert_eq!(each(&runs, "cell"), ["occurs", "occurs", "abort", "abort"]);
 }
 
+#[test]
 fn spelling_changes_nothing() {
     let clean = judge("r1(x) r2(y) w1(y) w2(x) c1 c2");
     assert_eq!(clean["cycle"], json!(["T1", "T2"]));
@@ -60,6 +53,7 @@ fn spelling_changes_nothing() {
     }
 }
 
+#[test]
 fn mistakes_are_pointed_at() {
     for (schedule, cause, place) in [
         ("r1(x) q2(y)", "expected an operation", ":1:7"),
@@ -92,6 +86,7 @@ fn keeps_conflicts(acts: &[Act]) -> bool {
     acts.iter().array_combinations().all(|[a, b]| a.3 < b.3 || a.2 != b.2 || !(a.1 || b.1))
 }
 
+#[test]
 fn serializability_agrees_with_trying_every_order() {
     let (mut dice, mut kinds) = (fastrand::Rng::with_seed(setting("ISOLAB_SEED", 0)), Vec::new());
     for _ in 0..setting("ISOLAB_PROGRAMS", 120) {

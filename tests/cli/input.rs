@@ -1,21 +1,8 @@
 //! Files as people save them, and mistakes in files and on the command line.
 
-use crate::support::{Suite, damaged, each, isolab, setting, with_input};
+use crate::support::{damaged, each, isolab, setting, with_input};
 
-pub fn register(suite: &mut Suite) {
-    crate::tests!(suite, &[];
-        how_a_file_was_saved_changes_nothing,
-        misspelt_names_get_a_suggestion,
-        mistakes_in_a_scenario_point_at_their_line,
-        sql_that_mvcc_lacks_is_named,
-        input_past_a_limit_is_refused,
-        passwords_are_never_printed,
-        mistakes_in_a_spec_point_at_their_line,
-        the_output_never_replaces_the_scenario,
-        nothing_in_a_history_is_dropped_in_silence, damaged_scenarios_never_crash, damaged_scripts_of_every_spelling_never_crash,
-    );
-}
-
+#[test]
 fn how_a_file_was_saved_changes_nothing() {
     let clean = isolab(&["show", "write-skew"]).stdout;
     let run = |bytes: Vec<u8>| {
@@ -46,6 +33,7 @@ fn how_a_file_was_saved_changes_nothing() {
         .is_refused(&["line 2", "not UTF-8"]);
 }
 
+#[test]
 fn misspelt_names_get_a_suggestion() {
     isolab(&["run", "write-skw"]).is_refused(&["did you mean `write-skew`"]);
     isolab(&["run", "write-skew", "-l", "serialisable"])
@@ -56,6 +44,7 @@ fn misspelt_names_get_a_suggestion() {
         .is_refused(&["did you mean `total`", "<stdin>:2:8"]);
 }
 
+#[test]
 fn mistakes_in_a_scenario_point_at_their_line() {
     for (second_line, cause) in [
         ("a: SELECT 'open", "unterminated string"),
@@ -77,6 +66,7 @@ fn mistakes_in_a_scenario_point_at_their_line() {
     with_input(&["run", "-"], "").is_refused(&["has no steps"]);
 }
 
+#[test]
 fn sql_that_mvcc_lacks_is_named() {
     for (sql, named) in [
         ("a: SELECT rank() OVER (ORDER BY id) FROM t", "window functions"),
@@ -105,6 +95,7 @@ fn sql_that_mvcc_lacks_is_named() {
     }
 }
 
+#[test]
 fn input_past_a_limit_is_refused() {
     for script in [
         format!("a: SELECT {}1{}", "(".repeat(5000), ")".repeat(5000)),
@@ -124,6 +115,7 @@ fn input_past_a_limit_is_refused() {
     }
 }
 
+#[test]
 fn passwords_are_never_printed() {
     let folder = tempfile::tempdir().unwrap();
     let nobody_listens = format!("postgres://ann:hunter2@/db?host={}", folder.path().display());
@@ -139,6 +131,7 @@ fn passwords_are_never_printed() {
     }
 }
 
+#[test]
 fn mistakes_in_a_spec_point_at_their_line() {
     let spec = "session s1\nstep one { SELECT 1; }\n";
     for (last_line, cause) in [
@@ -151,6 +144,7 @@ fn mistakes_in_a_spec_point_at_their_line() {
     }
 }
 
+#[test]
 fn the_output_never_replaces_the_scenario() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "a: SELECT 1;").unwrap();
@@ -159,6 +153,7 @@ fn the_output_never_replaces_the_scenario() {
 }
 
 /// Drops, doubles or swaps words of real scripts. Any result or refusal will do, but not a panic.
+#[test]
 fn damaged_scenarios_never_crash() {
     let sources = [
         "tests/twin/queries.sql",
@@ -182,6 +177,7 @@ fn damaged_scenarios_never_crash() {
     }
 }
 
+#[test]
 fn damaged_scripts_of_every_spelling_never_crash() {
     let spec = "# Two writers\nsetup { CREATE TABLE t (n int); INSERT INTO t VALUES (1); }\nteardown { DROP TABLE t; }\nsession s1\nsetup { BEGIN; }\nstep w1 { UPDATE t SET n = 2; }\nstep c1 { COMMIT; }\nsession \"s 2\"\nstep w2 { UPDATE t SET n = 3; }\npermutation w1 w2(*) c1\npermutation w1 w2(c1 notices 0) c1\npermutation w2 w1(w2, *) c1";
     let tagged = "create table t (n int);\nbegin; insert into t values (1); -- T1\nselect * from t; -- T2. Shows none\ncommit; -- T1\nselect * from t; -- either";
@@ -245,6 +241,7 @@ fn damaged_scripts_of_every_spelling_never_crash() {
     }
 }
 
+#[test]
 fn nothing_in_a_history_is_dropped_in_silence() {
     let call = |f: &str, asked: &str, answered: &str| {
         format!(

@@ -1,0 +1,53 @@
+//! Registering tests with what they need, so that one whose server is absent shows as ignored.
+
+use libtest_mimic::Trial;
+
+use crate::support::find_program;
+
+#[derive(Default)]
+pub struct Suite {
+    pub trials: Vec<Trial>,
+}
+
+impl Suite {
+    /// `needs` lists engines, and `corpus` for other people's test files.
+    pub fn add(
+        &mut self,
+        name: impl Into<String>,
+        needs: &[&str],
+        test: impl FnOnce() + Send + 'static,
+    ) {
+        let missing = needs.iter().find(|need| !is_present(need));
+        let is_ignored = missing.is_some_and(|need| {
+            *need == "corpus" || std::env::var_os("ISOLAB_REQUIRE_ALL").is_none()
+        });
+        let missing = missing.map(|need| format!("{need} is not installed"));
+        let run = move || {
+            missing.map_or(Ok(()), Err)?;
+            test();
+            Ok(())
+        };
+        self.trials.push(Trial::test(name, run).with_ignored_flag(is_ignored));
+    }
+}
+
+/// Registers functions of the calling module under their own names.
+#[macro_export]
+macro_rules! tests {
+    ($suite:ident, $needs:expr; $($test:ident),+ $(,)?) => {
+        $($suite.add(concat!(module_path!(), "::", stringify!($test)).trim_start_matches("suite::"), $needs, $test);)+
+    };
+}
+
+fn is_present(need: &str) -> bool {
+    match need.split(',').next().unwrap() {
+        "postgres" => !find_program("initdb").is_empty(),
+        "mariadb" => !find_program("mariadbd").is_empty(),
+        "mysql" => find_program("mysqld")
+            .iter()
+            .any(|path| !path.canonicalize().unwrap().ends_with("mariadbd")),
+        "corpus" => std::env::var_os("ISOLAB_CORPUS").is_some(),
+        "mvcc" | "sqlite" => true,
+        program => !find_program(program).is_empty(),
+    }
+}
