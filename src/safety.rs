@@ -5,7 +5,7 @@ use crate::engine::EngineChoice;
 use crate::error::Result;
 use crate::explore::{self, Options, Space};
 use crate::report::{self, Page};
-use crate::scenario::Script;
+use crate::scenario::{Includes, Script};
 
 /// Asserts that a scenario is safe at a level: in every order of its steps, the run is
 /// serializable, keeps the invariants and assertions, and does not deadlock.
@@ -44,8 +44,10 @@ pub fn assert_safe(scenario: &str, level: &str) {
 
 fn objection(scenario: &str, level: &str) -> Result<Option<String>> {
     let (choice, cancel): (EngineChoice, _) = ("mvcc".parse()?, Cancel::default());
+    let mut includes = Includes::default();
+    includes.folder = Some(".".into());
     let (space, mut engine) = (
-        Space::of_script(Script::parse("scenario", "<scenario>", scenario)?)?,
+        Space::of_script(Script::parse_with("scenario", "<scenario>", scenario, includes)?)?,
         choice.start(&cancel)?,
     );
     let exploration = explore::explore(

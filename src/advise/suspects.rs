@@ -9,12 +9,12 @@ use crate::engine::{Insight, Resource, TableInfo, TextRow};
 use crate::explore::{Exploration, Kind};
 use crate::lab::Run;
 use crate::scenario::{Scenario, Statement, Step, StepId, Turn};
+use crate::sql::bind;
 use crate::sql::catalog::Catalog;
 use crate::sql::command::Command;
 use crate::sql::token;
 use crate::sql::token::{Kind as TokenKind, Token};
 use crate::sql::value::Locale;
-use crate::sql::{bind, parse};
 
 pub struct Suspects<'a> {
     pub scenario: &'a Scenario,
@@ -42,9 +42,7 @@ impl<'a> Suspects<'a> {
             scenario.setup.iter().filter(|statement| statement.command == Command::Schema)
         {
             // What only a server understands is passed over.
-            parse::statement(&statement.sql.text)
-                .and_then(|parsed| bind::apply_ddl(&parsed, &mut catalog, &Locale::UTC))
-                .ok();
+            bind::apply_ddl(&statement.sql.text, &mut catalog, &Locale::UTC).ok();
         }
         let kinds = || exploration.findings.iter().map(|finding| finding.kind);
         let (has_deadlock, has_anomaly) = (

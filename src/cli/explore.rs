@@ -77,7 +77,7 @@ impl Search {
         let second =
             self.confirm.as_deref().map(|argument| self.playing.engine(argument)).transpose()?;
         self.output.spare(std::slice::from_ref(&self.scenario))?;
-        let space = Space::of_script(Script::open(&self.scenario)?)?;
+        let space = Space::of_script(Script::open(&self.scenario, &self.programs.setup)?)?;
         let rules = self.programs.rules(&space.scenario);
         let space = space.with_rules(rules);
         crate::threads::pool()

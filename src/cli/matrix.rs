@@ -51,7 +51,7 @@ impl Arguments {
         } else {
             self.scenarios
                 .iter()
-                .map(|argument| Script::open(argument)?.into_scenario("matrix"))
+                .map(|argument| Script::open(argument, &[])?.into_scenario("matrix"))
                 .collect::<Result<_>>()?
         };
         signals::catch(cancel);

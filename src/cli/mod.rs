@@ -122,6 +122,9 @@ struct Programs {
     /// Run a transaction again when it fails with 40001 or 40P01
     #[arg(long)]
     retry: bool,
+    /// More setup, such as a dump, which runs before the scenario's own; repeat for several
+    #[arg(long, value_name = "FILE")]
+    setup: Vec<std::path::PathBuf>,
 }
 
 impl Programs {

@@ -69,7 +69,7 @@ impl Arguments {
         let mut levels = choice.profile.levels_or_default(&self.playing.level)?;
         self.output.spare(self.scenario.as_slice())?;
         let script = match &self.scenario {
-            Some(argument) => Script::open(argument)?,
+            Some(argument) => Script::open(argument, &self.programs.setup)?,
             None => Script::of_schedule(
                 "schedule",
                 "--schedule",
@@ -95,6 +95,10 @@ impl Arguments {
                 spec.permutations().collect()
             }
         };
+        scenarios
+            .iter()
+            .take(1)
+            .try_for_each(|scenario| self.output.spare(&scenario.included_paths()))?;
         signals::catch(cancel);
         let mut engine = choice.start(cancel)?;
         if let (Script::Spec(spec), Format::Isolationtester) = (&script, self.format) {

@@ -1,7 +1,7 @@
 //! Values as SQL text that each dialect reads back as the same value.
 
 use super::{Column, Dialect};
-use crate::sql::token::quote_text;
+use crate::sql::token::{self, quote_text};
 use crate::sql::value::{Declared, Type};
 
 /// The type name of a result's column that holds bytes.
@@ -22,6 +22,23 @@ impl Dialect {
                 format!("CAST(x'{}' AS text)", hex::encode(text))
             }
             _ => quote_text(text),
+        }
+    }
+
+    pub fn lex(self, sql: &str) -> Result<token::Lexed, token::LexError> {
+        match self {
+            Self::Postgres => token::lex(sql),
+            Self::Mysql => token::lex_in(&sqlparser::dialect::MySqlDialect {}, sql),
+            Self::Sqlite => token::lex_in(&sqlparser::dialect::SQLiteDialect {}, sql),
+        }
+    }
+
+    /// The engine to name for SQL in this dialect.
+    pub fn engine(self) -> &'static str {
+        match self {
+            Self::Postgres => "postgres",
+            Self::Mysql => "mysql",
+            Self::Sqlite => "sqlite",
         }
     }
 

@@ -30,6 +30,18 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Whether loading the one makes the same database as the other, to be used in the same way.
+    pub fn is_same_database(&self, other: &Self) -> bool {
+        (&self.statements, &self.later, &self.runner, self.log_writes, self.needs_replica)
+            == (
+                &other.statements,
+                &other.later,
+                &other.runner,
+                other.log_writes,
+                other.needs_replica,
+            )
+    }
+
     /// Whether the lab decides when a timeout fires. It cannot where a routine may catch the error,
     /// or where a statement takes time without waiting for anyone.
     pub fn times_waits(&self) -> bool {

@@ -19,8 +19,8 @@ use itertools::Itertools;
 
 use crate::cancel::Cancel;
 use crate::engine::{
-    Draw, Engine, Identity, Inside, Inspect, Level, Loaded, Runner, SessionId, SessionSpec, Setup,
-    SetupFailure, TableInfo, TextRow,
+    Dialect, Draw, Engine, Identity, Inside, Inspect, Level, Loaded, Runner, SessionId,
+    SessionSpec, Setup, SetupFailure, TableInfo, TextRow,
 };
 use crate::error::{Error, Result};
 use crate::scenario::{Invariant, Scenario, Statement, StepId};
@@ -312,7 +312,22 @@ impl Experiment {
             );
             return Err(Error::new(message).help("mvcc and a throwaway postgres have one"));
         }
+        let own = engine.identity().profile.dialect;
         engine.load(setup, &self.cancel)?.map_err(|SetupFailure(at, error)| {
+            if let Some(theirs) = self
+                .scenario
+                .dumps()
+                .and_then(|dumps| dumps.dialect)
+                .filter(|theirs| *theirs != own)
+            {
+                let message = format!(
+                    "the setup is a dump in the SQL of {}, which this engine does not take",
+                    theirs.engine()
+                );
+                let twin = if theirs == Dialect::Mysql { " or --engine mariadb" } else { "" };
+                return Error::new(message)
+                    .help(format!("run it with --engine {}{twin}", theirs.engine()));
+            }
             let statement =
                 self.scenario.setup.iter().chain(self.scenario.later_statements()).nth(at);
             statement.map_or_else(

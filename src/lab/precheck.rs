@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use index_vec::IndexVec;
+use itertools::Itertools;
 
 use crate::engine::{Engine, SessionId};
 use crate::error::{Error, Result};
@@ -31,6 +32,7 @@ pub fn check(scenario: &Scenario, engine: &mut dyn Engine) -> Result<()> {
             described.insert(statement.sql.text.clone(), describe(statement, engine)?);
         }
     }
+    refuse_what_is_beyond(scenario, &described)?;
     let is_sql = |statement: &&Statement| {
         !described[&statement.sql.text].as_ref().is_err_and(SqlError::is_syntax)
     };
@@ -79,6 +81,29 @@ pub fn check(scenario: &Scenario, engine: &mut dyn Engine) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Names all that the built-in engine lacks at once, so that nobody mends one step to meet the next.
+fn refuse_what_is_beyond(
+    scenario: &Scenario,
+    described: &BTreeMap<Arc<str>, std::result::Result<Columns, SqlError>>,
+) -> Result<()> {
+    let beyond = scenario.statements().filter_map(|statement| {
+        Some((
+            statement,
+            described[&statement.sql.text].as_ref().err().filter(|error| error.is_beyond_mvcc())?,
+        ))
+    });
+    let mut beyond = beyond.unique_by(|(_, error)| &error.message);
+    let Some((first, error)) = beyond.next() else { return Ok(()) };
+    let line = |statement: &Statement| {
+        1 + scenario.file.text[..statement.sql.span.start].matches('\n').count()
+    };
+    let others = beyond
+        .map(|(statement, error)| format!("\nand at line {}, {error}", line(statement)))
+        .join("");
+    Err(scenario
+        .mistake(&first.sql, &SqlError { message: format!("{error}{others}"), ..error.clone() }))
 }
 
 /// The first stand-in's error, unless another gets further.

@@ -6,7 +6,7 @@ use index_vec::IndexVec;
 use itertools::Itertools;
 
 use super::Experiment;
-use super::trace::{Fate, Moment, Notice, Op, Origin, Sent, Trace, Transaction, TransactionId};
+use super::trace::{Fate, Moment, Notice, Op, Sender, Sent, Trace, Transaction, TransactionId};
 use crate::engine::{
     Dialect, Engine, Event, Fallout, Holds, Reply, Request, Resource, SessionId, Status, Unblock,
     Wait,
@@ -90,9 +90,9 @@ impl Recorder {
         session: SessionId,
         step: Option<StepId>,
         request: Request,
-        origin: Origin,
+        sender: Sender,
     ) -> Result<Vec<Arc<Op>>> {
-        self.start(engine, session, step, request, origin)?;
+        self.start(engine, session, step, request, sender)?;
         self.settle(engine)
     }
 
@@ -109,7 +109,7 @@ impl Recorder {
             .iter()
             .rfind(|op| op.sent.session == session)
             .and_then(|op| op.sent.step);
-        self.send(engine, session, step, Request { holds, ..COMMIT.clone() }, Origin::Autocommit)
+        self.send(engine, session, step, Request { holds, ..COMMIT.clone() }, Sender::Autocommit)
     }
 
     fn start(
@@ -118,7 +118,7 @@ impl Recorder {
         session: SessionId,
         step: Option<StepId>,
         mut request: Request,
-        origin: Origin,
+        sender: Sender,
     ) -> Result<()> {
         let modes = match &request.command {
             Command::Begin(modes)
@@ -146,7 +146,7 @@ impl Recorder {
             session,
             txn,
             request,
-            origin,
+            sender,
             isolation,
             had_company,
             at,
@@ -221,7 +221,7 @@ impl Recorder {
 
     /// Rolls back the session's transaction, of which the application then uses nothing.
     pub fn abandon(&mut self, engine: &mut dyn Engine, session: SessionId) -> Result<Vec<Arc<Op>>> {
-        self.send(engine, session, None, Request::new("ROLLBACK"), Origin::Script)
+        self.send(engine, session, None, Request::new("ROLLBACK"), Sender::Script)
     }
 
     /// Without a write log, a routine may have written too. The replay rolls that back just the same.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use index_vec::IndexVec;
 
-use super::trace::{Origin, Trace};
+use super::trace::{Sender, Trace};
 use super::{Experiment, Player};
 use crate::engine::{Answer, Engine, Runner, SessionId, SessionSpec, Setup};
 use crate::error::{Error, Result};
@@ -195,7 +195,7 @@ impl<'a> Tester<'a> {
             let results = &mut self.sessions[op.sent.session].results;
             match &op.reply.outcome {
                 Ok(_)
-                    if op.sent.origin == Origin::ImplicitBlock
+                    if op.sent.sender == Sender::ImplicitBlock
                         && !op.sent.request.command.ends_transaction() => {}
                 Ok(answer) => results.push(Line::Rows(answer.clone())),
                 Err(failure) => results.push(Line::Error(failure.error.clone())),

@@ -52,7 +52,7 @@ pub struct Sent {
     /// `None` for a SET or the like outside any transaction.
     pub txn: Option<TransactionId>,
     pub request: Request,
-    pub origin: Origin,
+    pub sender: Sender,
     pub isolation: Isolation,
     /// For one that can sense locks: whether another transaction may have held any.
     pub had_company: bool,
@@ -63,7 +63,7 @@ pub struct Sent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Origin {
+pub enum Sender {
     Script,
     /// It is the commit of its step's statement, which stood outside any transaction.
     Autocommit,
@@ -73,7 +73,7 @@ pub enum Origin {
 
 impl Sent {
     pub fn is_autocommit(&self) -> bool {
-        self.origin == Origin::Autocommit
+        self.sender == Sender::Autocommit
     }
 }
 

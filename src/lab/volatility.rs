@@ -3,10 +3,12 @@
 //! A real server cannot be made to repeat them, so running a statement again must not be taken to
 //! contradict the first run merely because they differ.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
+
+use itertools::Itertools;
 
 use crate::engine::Engine;
-use crate::error::SourceFile;
 use crate::scenario::Scenario;
 use crate::sql::facts::{Facts, Uses};
 
@@ -15,7 +17,7 @@ const SHAPED: Uses = Uses::CLOCK.union(Uses::RANDOM_UUID);
 #[derive(Clone, Default)]
 pub struct Volatility {
     /// Absent where nothing varies.
-    source: Option<Arc<SourceFile>>,
+    source: Option<Arc<Spelled>>,
     /// By any statement of the scenario.
     uses: Uses,
 }
@@ -24,7 +26,7 @@ impl Volatility {
     pub fn of(scenario: &Scenario) -> Self {
         let all = scenario.setup.iter().chain(scenario.statements());
         let uses: Uses = all.map(|statement| statement.facts.uses).collect();
-        Self { source: uses.intersects(SHAPED).then(|| scenario.file.clone()), uses }
+        Self { source: uses.intersects(SHAPED).then(|| Arc::new(Spelled::of(scenario))), uses }
     }
 
     pub fn reads_clock(&self) -> bool {
@@ -55,20 +57,60 @@ impl Volatility {
     /// Whether a cell looks like a time or an identifier that the script did not spell out.
     pub fn may_vary(&self, cell: &str) -> bool {
         let Some(source) = &self.source else { return false };
-        let is_fresh = |pattern: &str, known_by: usize| {
-            let fits = |window: &[u8]| {
-                window.iter().zip(pattern.bytes()).all(|(byte, wanted)| {
-                    if wanted == b'#' { byte.is_ascii_hexdigit() } else { *byte == wanted }
-                })
-            };
-            cell.as_bytes()
-                .windows(pattern.len())
-                .position(fits)
-                .is_some_and(|at| !source.text.contains(&cell[at..at + known_by]))
+        let is_fresh = |(pattern, known_by): (&str, usize)| {
+            places(cell, pattern).next().is_some_and(|at| !source.has(&cell[at..at + known_by]))
         };
-        let has_date = cell.matches('-').count() >= 2;
-        (self.reads_clock()
-            && if has_date { is_fresh("####-##-##", 10) } else { is_fresh("##:##:##", 5) })
-            || (self.uses.contains(Uses::RANDOM_UUID) && is_fresh("########-####-####-####-", 8))
+        // A log's own times are of the same day as the run's, but hardly of the same millisecond.
+        let time = [FRACTION, DATE]
+            .into_iter()
+            .find(|(pattern, _)| places(cell, pattern).next().is_some());
+        (self.reads_clock() && is_fresh(time.unwrap_or(TIME)))
+            || (self.uses.contains(Uses::RANDOM_UUID) && is_fresh(UUID))
+    }
+}
+
+/// Shapes, in which `#` is a digit, each with the length of the start by which a value is known.
+const FRACTION: (&str, usize) = (":##.###", 7);
+const DATE: (&str, usize) = ("####-##-##", 10);
+const TIME: (&str, usize) = ("##:##:##", 5);
+const UUID: (&str, usize) = ("########-####-####-####-", 8);
+
+fn places<'t>(text: &'t str, pattern: &'t str) -> impl Iterator<Item = usize> {
+    let fits = |window: &[u8]| {
+        window.iter().zip(pattern.bytes()).all(|(byte, wanted)| {
+            if wanted == b'#' { byte.is_ascii_hexdigit() } else { *byte == wanted }
+        })
+    };
+    text.as_bytes().windows(pattern.len()).positions(fits)
+}
+
+/// The times and identifiers that a scenario and its dumps spell out.
+struct Spelled {
+    texts: Vec<Arc<str>>,
+    /// Made on first use, since only a real server needs it.
+    starts: OnceLock<HashSet<String>>,
+}
+
+impl Spelled {
+    fn of(scenario: &Scenario) -> Self {
+        let all = scenario.setup.iter().chain(scenario.later_statements());
+        Self {
+            texts: all.map(|statement| statement.sql.text.clone()).collect(),
+            starts: OnceLock::new(),
+        }
+    }
+
+    fn has(&self, start: &str) -> bool {
+        let shapes = [FRACTION, DATE, ("##:##", TIME.1), ("########", UUID.1)];
+        let find_all = || {
+            let found = self.texts.iter().cartesian_product(shapes).flat_map(
+                |(text, (pattern, known_by))| {
+                    places(text, pattern)
+                        .map(move |at| text[at..at + known_by].to_ascii_lowercase())
+                },
+            );
+            found.collect()
+        };
+        self.starts.get_or_init(find_all).contains(start)
     }
 }

@@ -6,9 +6,10 @@ use super::exec::Halt;
 use super::inside::Inside;
 use super::inspect::Inspector;
 use super::journal::Journal;
+use super::migration::Alteration;
 use super::rules::Vendor;
 use super::schema::Schema;
-use super::session::Session;
+use super::session::{Block, Session};
 use super::state::State;
 use super::version::CommitNumber;
 use super::waiting::Sleeping;
@@ -25,6 +26,7 @@ pub struct Database {
     pub(super) schema: Arc<Schema>,
     pub(super) state: State,
     pub(super) setup_commits: CommitNumber,
+    pub(super) alterations: Vec<Alteration>,
     finished: Vec<(SessionId, Reply)>,
 }
 
@@ -35,6 +37,7 @@ impl Database {
             schema: Arc::new(Schema::new(Catalog::default(), vendor, locale, false)),
             state: State { clock: has_clock.then_some(0), ..State::default() },
             setup_commits: 0,
+            alterations: Vec::new(),
             finished: Vec::new(),
         }
     }
@@ -55,6 +58,7 @@ impl Database {
     pub fn close_sessions(&mut self) {
         self.state.replica_paused_at = None;
         self.state.sessions.indices().for_each(|session| self.state.abort(session));
+        self.settle_alterations(None);
         self.state.prune();
         (self.state.sessions, self.state.sleepers, self.state.locks, self.finished) =
             Default::default();
@@ -111,7 +115,7 @@ impl Database {
         if !matches!(request.command, Command::Data | Command::LockTable) {
             return Ok(None);
         }
-        let prepared = self.schema.prepare(&request.sql, None)?;
+        let prepared = self.schema.prepare(&request.sql)?;
         let columns = prepared.columns.as_deref().unwrap_or_default();
         Ok(Some(columns.iter().map(|column| column.name.clone()).collect()))
     }
@@ -146,8 +150,23 @@ impl Database {
 
     /// Runs a statement until it ends or waits.
     fn run(&mut self, session: SessionId, request: &Request, mut journal: Journal) {
-        match self.state.execute(&self.schema, session, request, &mut journal) {
-            Ok(answer) => self.finish(session, journal, Ok(answer)),
+        let has_failed = self.state.sessions[session].block == Block::Failed;
+        let is_alteration = request.command == Command::Schema && !has_failed;
+        if is_alteration && self.state.txn(session).is_none() {
+            self.state.begin(session);
+        }
+        let altered =
+            if is_alteration { self.alter(session, request, &mut journal) } else { Ok(()) };
+        match altered
+            .and_then(|()| self.state.execute(&self.schema, session, request, &mut journal))
+        {
+            Ok(answer) => {
+                let has_committed = self.state.txn(session).is_none()
+                    && !has_failed
+                    && !matches!(request.command, Command::Rollback { .. });
+                self.settle_alterations(has_committed.then_some(session));
+                self.finish(session, journal, Ok(answer))
+            }
             Err(Halt::Error(error)) => self.finish(session, journal, Err(error)),
             Err(Halt::Wait(blocked)) => {
                 self.state.sessions[session].sleeping = Some(Box::new(Sleeping {
@@ -166,6 +185,7 @@ impl Database {
         draws.extend(start_times);
         let writes = if outcome.is_ok() { writes } else { Vec::new() };
         let outcome = outcome.map_err(|error| self.state.fail(session, error));
+        self.settle_alterations(None);
         let status = self.state.status(session);
         self.finished.push((session, Reply { status, writes, draws, insights, ..outcome.into() }));
     }
@@ -178,7 +198,13 @@ impl Database {
     fn cancel(&mut self, session: SessionId, error: SqlError, insight: Option<Insight>) {
         if let Some(mut sleeping) = self.take_sleeper(session) {
             sleeping.journal.insights.extend(insight);
-            self.finish(session, sleeping.journal, Err(error));
+            if sleeping.blocked.may_be_caught {
+                sleeping.journal.interruption = Some(error);
+                sleeping.journal.rewind();
+                self.run(session, &sleeping.request, sleeping.journal);
+            } else {
+                self.finish(session, sleeping.journal, Err(error));
+            }
         }
     }
 

@@ -39,6 +39,11 @@ impl Heap {
         id
     }
 
+    pub fn clear_indexes(&mut self, count: usize) {
+        self.indexes = vec![Index::default(); count];
+        self.versions.values_mut().for_each(|stored| stored.entries.clear());
+    }
+
     pub fn add_entry(&mut self, index: usize, key: Row, id: VersionId) {
         self.indexes[index].insert((key.clone(), id));
         if let Some(stored) = self.versions.get_mut(&id) {

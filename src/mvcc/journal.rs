@@ -6,7 +6,9 @@
 //! notes instead of being done twice. So the second run retraces the first to the point where it
 //! stopped, and carries on. A waiting statement is thus plain data, and can be cloned.
 
-use super::version::{Snapshot, VersionId};
+use super::exec::Frame;
+use super::version::{CommandNumber, Snapshot, VersionId};
+use crate::sql::SqlError;
 use crate::sql::protocol::{Draw, Insight, RowChange};
 use crate::sql::value::Value;
 
@@ -17,6 +19,10 @@ pub struct Journal {
     pub values: Tape<Value>,
     pub snapshots: Tape<Snapshot>,
     pub draw_counts: Tape<usize>,
+    /// The blocks with handlers that a routine has entered.
+    attempts: Tape<Attempt>,
+    /// A deadlock or a timeout that has ended the wait, for a handler to catch.
+    pub interruption: Option<SqlError>,
     /// True from a restart until the step that had to wait is reached again.
     pub retracing: bool,
 
@@ -28,16 +34,75 @@ pub struct Journal {
     pub insights: Vec<Insight>,
 }
 
+#[derive(Clone, Hash)]
+pub struct Attempt {
+    pub first_command: CommandNumber,
+    /// With the variables as they then were.
+    pub caught: Option<(SqlError, Frame)>,
+    /// How long each tape and the list of writes were when it began.
+    lengths: [usize; 6],
+}
+
 impl Journal {
     pub fn rewind(&mut self) {
-        (
-            self.steps.position,
-            self.versions.position,
-            self.values.position,
-            self.snapshots.position,
-            self.draw_counts.position,
-        ) = (0, 0, 0, 0, 0);
+        self.tapes().into_iter().for_each(|tape| tape.rewind());
+        self.attempts.rewind();
         self.retracing = true;
+    }
+
+    fn tapes(&mut self) -> [&mut dyn Wound; 5] {
+        [
+            &mut self.steps,
+            &mut self.versions,
+            &mut self.values,
+            &mut self.snapshots,
+            &mut self.draw_counts,
+        ]
+    }
+
+    /// Gives its number, which is the same when it is retraced.
+    pub fn begin_attempt(&mut self, first_command: CommandNumber) -> usize {
+        if self.attempts.replay().is_none() {
+            let mut lengths = [self.writes.len(); 6];
+            lengths.iter_mut().zip(self.tapes()).for_each(|(length, tape)| *length = tape.len());
+            self.attempts.record(Attempt { first_command, caught: None, lengths });
+        }
+        self.attempts.position - 1
+    }
+
+    pub fn attempt(&self, number: usize) -> &Attempt {
+        &self.attempts.notes[number]
+    }
+
+    /// Forgets all that was done in it.
+    pub fn fail_attempt(&mut self, number: usize, caught: (SqlError, Frame)) {
+        let lengths = self.attempt(number).lengths;
+        self.tapes().into_iter().zip(lengths).for_each(|(tape, length)| tape.truncate(length));
+        self.writes.truncate(lengths[5]);
+        self.attempts.truncate(number + 1);
+        self.attempts.notes[number].caught = Some(caught);
+    }
+}
+
+/// What can be done to a tape without knowing what is on it.
+trait Wound {
+    fn len(&self) -> usize;
+    fn rewind(&mut self);
+    fn truncate(&mut self, length: usize);
+}
+
+impl<T> Wound for Tape<T> {
+    fn len(&self) -> usize {
+        self.notes.len()
+    }
+
+    fn rewind(&mut self) {
+        self.position = 0;
+    }
+
+    fn truncate(&mut self, length: usize) {
+        self.notes.truncate(length);
+        self.position = length;
     }
 }
 

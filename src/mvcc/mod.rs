@@ -44,6 +44,7 @@ pub mod inside;
 mod inspect;
 mod journal;
 mod lock;
+mod migration;
 mod rules;
 mod schema;
 mod session;

@@ -4,15 +4,16 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use sqlparser::ast;
 
 use super::rules::{Rules, Vendor};
+use crate::digest::digest;
 use crate::sql::catalog::{Catalog, TableId};
 use crate::sql::command::Isolation;
-use crate::sql::plan::{Body, Plan};
+use crate::sql::plan::{Body, IfLocked, Plan};
 use crate::sql::protocol::{Column, RowRef, TableInfo, TextRow};
+use crate::sql::routine::Variables;
 use crate::sql::value::{Locale, Type, Value};
-use crate::sql::{SqlResult, bind, parse};
+use crate::sql::{SqlResult, bind};
 
 const PLANS_KEPT: usize = 10_000;
 
@@ -37,6 +38,7 @@ impl Schema {
     pub fn new(catalog: Catalog, vendor: Vendor, locale: Locale, log_writes: bool) -> Self {
         let listed = catalog
             .live_tables()
+            .filter(|(_, table)| !catalog.set_aside.contains_key(&table.name))
             .sorted_by_key(|(_, table)| &table.name)
             .map(|(id, _)| id)
             .collect();
@@ -51,25 +53,31 @@ impl Schema {
         (self.vendor.rules_at)(isolation)
     }
 
-    /// See [`bind::plan`] for `changed`.
-    pub fn prepare(&self, sql: &str, changed: Option<TableId>) -> SqlResult<Arc<Prepared>> {
-        if let Some(known) = self.plans.read().unwrap_or_else(PoisonError::into_inner).get(sql) {
+    pub fn prepare(&self, sql: &str) -> SqlResult<Arc<Prepared>> {
+        self.prepared(sql, sql, &Variables::default())
+    }
+
+    /// For a statement of a routine's, or of a foreign key's.
+    pub fn prepare_within(&self, sql: &str, variables: &Variables) -> SqlResult<Arc<Prepared>> {
+        self.prepared(&format!("{sql}\0{:x}", digest(variables)), sql, variables)
+    }
+
+    fn prepared(&self, key: &str, sql: &str, variables: &Variables) -> SqlResult<Arc<Prepared>> {
+        if let Some(known) = self.plans.read().unwrap_or_else(PoisonError::into_inner).get(key) {
             return Ok(known.clone());
         }
-        let statement = parse::statement(sql)?;
-        let plan = bind::plan(&statement, &self.catalog, &self.locale, changed)?;
+        let (plan, if_locked) = bind::plan(sql, &self.catalog, &self.locale, variables)?;
         let root = &plan.queries[plan.root.0];
         let column =
             |(name, ty): &(String, Type)| Column { name: name.clone(), type_name: ty.to_string() };
         let columns = (matches!(root.body, Body::Select(_)) || !root.columns.is_empty())
             .then(|| root.columns.iter().map(column).collect());
-        let nowait = matches!(statement, ast::Statement::Lock(ast::Lock { nowait: true, .. }));
-        let prepared = Arc::new(Prepared { plan, columns, nowait });
+        let prepared = Arc::new(Prepared { plan, columns, nowait: if_locked == IfLocked::Fail });
         let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
         if plans.len() == PLANS_KEPT {
             plans.clear();
         }
-        plans.insert(sql.into(), prepared.clone());
+        plans.insert(key.into(), prepared.clone());
         Ok(prepared)
     }
 

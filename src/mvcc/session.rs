@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::exec::{self, Executor, Halt};
 use super::journal::Journal;
 use super::schema::Schema;
-use super::settings::Timeouts;
+use super::settings::{OwnSettings, Timeouts};
 use super::state::State;
 use super::transaction::{Characteristics, Savepoint, Transaction};
 use super::waiting::Sleeping;
@@ -24,6 +24,7 @@ pub struct Session {
     pub timeouts: Timeouts,
     /// What `timeouts` returns to when the transaction ends.
     pub lasting_timeouts: Timeouts,
+    pub own_settings: OwnSettings,
     /// For `currval` and `lastval`.
     pub last_drawn: BTreeMap<usize, i64>,
     pub last_sequence: Option<usize>,
@@ -52,6 +53,7 @@ impl Session {
             sleeping: None,
             timeouts: Timeouts::default(),
             lasting_timeouts: Timeouts::default(),
+            own_settings: OwnSettings::default(),
             last_drawn: BTreeMap::new(),
             last_sequence: None,
         }
@@ -74,7 +76,7 @@ impl State {
             }
             (Command::Rollback { .. }, _) | (Command::Commit { .. }, Block::Failed) => {
                 self.abort(session);
-                self.leave_block(session);
+                self.leave_block(session, false);
                 return Ok(Answer::default());
             }
             (
@@ -109,6 +111,8 @@ impl State {
                 })?;
                 Answer::default()
             }
+            // The database has seen to it.
+            Command::Schema => Answer::default(),
             other => self.control(session, other)?,
         };
         if self.sessions[session].block == Block::None && request.holds.commit {
@@ -118,7 +122,7 @@ impl State {
                 executor.prepare_commit()
             })?;
             self.commit(session);
-            self.leave_block(session);
+            self.leave_block(session, true);
         }
         Ok(answer)
     }
@@ -168,12 +172,7 @@ impl State {
                     self.undo_from(session, first);
                 }
             }
-            Command::Control => return Err(SqlError::unsupported("this statement of MySQL's")),
-            _ => {
-                return Err(SqlError::unsupported(
-                    "changing the schema in a step: move this into the setup",
-                ));
-            }
+            _ => return Err(SqlError::unsupported("this statement of MySQL's")),
         }
         Ok(Answer::default())
     }
@@ -187,8 +186,9 @@ impl State {
         }
     }
 
-    fn leave_block(&mut self, session: SessionId) {
+    fn leave_block(&mut self, session: SessionId, has_committed: bool) {
         let owner = &mut self.sessions[session];
+        owner.own_settings.end_transaction(has_committed);
         owner.block = Block::None;
         owner.timeouts = owner.lasting_timeouts;
     }
@@ -203,7 +203,7 @@ impl State {
         if in_block {
             self.sessions[session].block = Block::Failed;
         } else {
-            self.leave_block(session);
+            self.leave_block(session, false);
         }
         Failure { error, fallout: if in_block { Fallout::Poisoned } else { Fallout::RolledBack } }
     }

@@ -1,5 +1,6 @@
 //! SET and SHOW. A setting that would change a result is either honoured or refused.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::session::Session;
@@ -44,6 +45,39 @@ impl Timeouts {
     }
 }
 
+/// Settings such as `app.tenant`. Once set, one is never unknown again, only empty.
+#[derive(Clone, Default, Hash)]
+pub struct OwnSettings(BTreeMap<String, OwnSetting>);
+
+#[derive(Clone, Default, Hash)]
+struct OwnSetting {
+    present: String,
+    after_commit: String,
+    after_rollback: String,
+}
+
+impl OwnSettings {
+    fn set(&mut self, name: &str, value: &str, local: bool) {
+        let setting = self.0.entry(name.to_owned()).or_default();
+        setting.present = value.to_owned();
+        if !local {
+            setting.after_commit = value.to_owned();
+        }
+    }
+
+    pub fn end_transaction(&mut self, has_committed: bool) {
+        for setting in self.0.values_mut() {
+            let value =
+                if has_committed { &setting.after_commit } else { &setting.after_rollback }.clone();
+            *setting = OwnSetting {
+                present: value.clone(),
+                after_commit: value.clone(),
+                after_rollback: value,
+            };
+        }
+    }
+}
+
 impl Characteristics {
     pub fn with(self, modes: &Modes) -> SqlResult<Self> {
         if let Some(word) = &modes.foreign {
@@ -59,6 +93,11 @@ impl Characteristics {
 
 impl Session {
     pub fn set(&mut self, name: &str, value: &str, local: bool) -> SqlResult<()> {
+        // A name with a dot is the application's own.
+        if name.contains('.') {
+            self.own_settings.set(name, if value == "default" { "" } else { value }, local);
+            return Ok(());
+        }
         let value = value.to_ascii_lowercase().replace(' ', "");
         let length = command::timeout(&value);
         let scopes = [Some(&mut self.timeouts), (!local).then_some(&mut self.lasting_timeouts)];
@@ -69,8 +108,7 @@ impl Session {
             "statement_timeout" => {
                 scopes.into_iter().flatten().for_each(|timeouts| timeouts.statement = length)
             }
-            // A name with a dot is the application's own, and nothing here can read it.
-            _ if WITHOUT_EFFECT.contains(&name) || name.contains('.') => {}
+            _ if WITHOUT_EFFECT.contains(&name) => {}
             _ if FIXED.iter().any(|(fixed, values)| {
                 *fixed == name && (value == "default" || values.contains(&&*value))
             }) => {}
@@ -87,6 +125,20 @@ impl Session {
             "default_transaction_isolation" => self.defaults.isolation.sql().to_ascii_lowercase(),
             "transaction_read_only" => switch(current.read_only),
             "transaction_deferrable" => switch(current.deferrable),
+            _ if name.contains('.') => {
+                let unknown = || {
+                    SqlError::raised(
+                        SqlState::UNDEFINED_OBJECT,
+                        &format!("unrecognized configuration parameter \"{name}\""),
+                    )
+                };
+                self.own_settings
+                    .0
+                    .get(&name.to_ascii_lowercase())
+                    .ok_or_else(unknown)?
+                    .present
+                    .clone()
+            }
             _ => return Err(SqlError::unsupported(format!("reading the setting {name}"))),
         })
     }

@@ -7,24 +7,56 @@ use super::exec;
 use crate::sql::bind::{self, Migration};
 use crate::sql::catalog::{Catalog, TableId};
 use crate::sql::command::Command;
-use crate::sql::protocol::{Answer, Request, SessionId};
-use crate::sql::{SqlError, SqlResult, parse};
+use crate::sql::object::{Object, ObjectKind};
+use crate::sql::protocol::{Answer, Origin, Request, SessionId};
+use crate::sql::{Cause, SqlError, SqlResult, token};
 
 impl Database {
     /// Gives each statement's answer, or the place and the error of the one that fails.
     pub fn set_up(&mut self, statements: &[Request]) -> Result<Vec<Answer>, (usize, SqlError)> {
         self.keep_one_session();
-        let run = |(at, request)| self.run_setup(request).map_err(|error| (at, error));
+        self.schema = Arc::new(
+            self.schema.with_catalog(Catalog { trusts_rows: true, ..self.schema.catalog.clone() }),
+        );
+        let run = |(at, request)| {
+            self.run_setup(request)
+                .or_else(|error| self.do_without(request, error))
+                .map_err(|error| (at, error))
+        };
         let answers = statements.iter().enumerate().map(run).collect();
         self.close_sessions();
-        self.schema = Arc::new(self.schema.with_catalog(self.measured_catalog()));
+        self.schema = Arc::new(
+            self.schema.with_catalog(Catalog { trusts_rows: false, ..self.measured_catalog() }),
+        );
         self.setup_commits = self.state.commits;
         answers
     }
 
+    /// Sets aside what a statement defines, if it failed only for being beyond the engine.
+    fn do_without(&mut self, request: &Request, error: SqlError) -> SqlResult<Answer> {
+        let (tokens, mut catalog) =
+            (token::lex(&request.sql).unwrap_or_default().tokens, self.schema.catalog.clone());
+        // In a table that someone has typed, what cannot be parsed is more likely a slip.
+        let is_plain = Object::of(&tokens).is_some_and(|object| {
+            matches!(
+                object.kind,
+                ObjectKind::Table | ObjectKind::View | ObjectKind::Index | ObjectKind::Other
+            )
+        });
+        let is_valid = request.origin != Origin::Script
+            || (error.is_beyond_mvcc() && !(error.is_syntax() && is_plain));
+        if (is_valid && (error.cause == Cause::Mistake) && catalog.set_aside(&tokens, &error))
+            || request.origin == Origin::Optional
+        {
+            self.schema = Arc::new(self.schema.with_catalog(catalog));
+            return Ok(Answer::default());
+        }
+        Err(error)
+    }
+
     fn run_setup(&mut self, request: &Request) -> SqlResult<Answer> {
         match request.command {
-            Command::Schema => self.change_schema(&request.sql).map(|()| Answer::default()),
+            Command::Schema => self.change_schema(request).map(|()| Answer::default()),
             // Schema changes are not transactional here, so there is no taking them back.
             Command::Rollback { .. } | Command::RollbackTo(_) => {
                 Err(SqlError::unsupported("ROLLBACK in the setup"))
@@ -44,10 +76,9 @@ impl Database {
         catalog
     }
 
-    fn change_schema(&mut self, sql: &str) -> SqlResult<()> {
+    fn change_schema(&mut self, request: &Request) -> SqlResult<()> {
         let mut catalog = self.measured_catalog();
-        let migrations =
-            bind::apply_ddl(&parse::statement(sql)?, &mut catalog, &self.schema.locale)?;
+        let migrations = bind::apply_ddl(&request.sql, &mut catalog, &self.schema.locale)?;
         self.state.heaps.resize_with(catalog.tables.len(), Arc::default);
         let known = self.state.sequences.len();
         self.state
@@ -65,7 +96,13 @@ impl Database {
                 .committed()
                 .filter(|_| matches!(migration, Migration::Rebuild(_)));
             let rows = kept.map(|(_, version)| version.values.clone()).collect();
-            exec::refill(&mut self.state, &self.schema, table, rows)?;
+            exec::refill(
+                &mut self.state,
+                &self.schema,
+                table,
+                rows,
+                request.origin != Origin::Script,
+            )?;
         }
         if in_block {
             self.run_setup(&Request::new("BEGIN"))?;

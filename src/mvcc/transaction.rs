@@ -32,9 +32,9 @@ pub struct Transaction {
     pub savepoints: Vec<Savepoint>,
     /// Statements that a `ROLLBACK TO` has undone. Whoever waits for their locks may go on.
     pub undone: Vec<Range<CommandNumber>>,
-    pub deferred_checks: Vec<(CommandNumber, KeyEvent)>,
-    /// What `SET CONSTRAINTS` said of each foreign key, latest last.
-    pub deferrals: Vec<(usize, bool)>,
+    pub deferred_checks: Vec<(CommandNumber, Check)>,
+    /// What `SET CONSTRAINTS` said of a constraint, or with no name of all, latest last.
+    pub deferrals: Vec<(Option<String>, bool)>,
 }
 
 #[derive(Clone, Copy, Hash)]
@@ -50,6 +50,14 @@ pub struct Savepoint {
     pub name: String,
     /// The first statement that it covers.
     pub command: CommandNumber,
+}
+
+/// What a constraint has yet to look at.
+#[derive(Clone, Hash)]
+pub enum Check {
+    Key(KeyEvent),
+    /// An exclusion constraint's place in the catalog, and a new version.
+    Exclusion(usize, VersionId),
 }
 
 /// A change to a row that a foreign key has yet to look at.

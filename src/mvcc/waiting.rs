@@ -23,6 +23,8 @@ pub struct Blocked {
     pub until: Until,
     pub on: Resource,
     pub foreign_key: Option<String>,
+    /// It is inside a block of a routine that has handlers.
+    pub may_be_caught: bool,
 }
 
 #[derive(Clone, Hash)]

@@ -42,6 +42,29 @@ pub fn tuple(row: &TextRow) -> String {
     format!("({})", row.iter().map(value).join(", "))
 }
 
+/// What of a scenario's dumps was left out, if anything was.
+pub fn left_out(scenario: &Scenario) -> Option<String> {
+    let left_out = scenario.dumps()?.left_out;
+    let all = left_out.tables + left_out.tables_kept;
+    let parts = [
+        (
+            left_out.privileges,
+            format!("{} about owners and grants", count(left_out.privileges, "statement")),
+        ),
+        (
+            left_out.headers,
+            format!("{} about the database or the server", count(left_out.headers, "statement")),
+        ),
+        (
+            left_out.tables,
+            format!("{} of {}, which no step can reach", left_out.tables, count(all, "table")),
+        ),
+    ];
+    let parts =
+        parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, part)| part).join("; ");
+    (!parts.is_empty()).then(|| format!("Left out of the dump: {parts}."))
+}
+
 /// The run's verdict in a few words.
 pub fn summary(run: &Run) -> String {
     match run.verdict() {

@@ -21,6 +21,7 @@ impl Entry {
         parse::scenario(
             self.name,
             Arc::new(SourceFile { name: self.name.to_owned(), text: self.source.to_owned() }),
+            Default::default(),
         )
         .map(Arc::new)
     }

@@ -1,6 +1,8 @@
 //! Scripts of concurrent transactions. Every spelling of one becomes a [`Scenario`].
 
 pub mod catalogue;
+mod dump;
+mod files;
 mod hermitage;
 mod labels;
 mod parse;
@@ -11,27 +13,27 @@ mod textbook;
 mod turn;
 mod write;
 
-use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use index_vec::IndexVec;
 
-use crate::engine::{Request, SessionId};
+use crate::engine::{Origin, Request, SessionId};
 use crate::error::{Error, Result, SourceFile};
 use crate::history::Schedule;
 use crate::sql::command::Command;
 use crate::sql::facts::{Definitions, Facts};
 use crate::sql::token::Token;
 use crate::sql::{SqlError, SqlState};
+pub use dump::{Dumps, ForeignKey, dialect_of, foreign_keys};
+pub use files::{Includes, absolute, read_file, read_text};
 pub use labels::Warning;
 pub use rules::{Cue, ErrorCode, Rules, Unit};
 pub use spec::Spec;
 pub use template::Template;
 pub use turn::{StepId, Turn};
 
-pub const MAX_FILE_BYTES: usize = 8 << 20;
 pub const MAX_SESSIONS: usize = 64;
 pub const MAX_STEPS: usize = 2000;
 
@@ -41,6 +43,9 @@ pub struct Scenario {
     pub file: Arc<SourceFile>,
     pub heading: Heading,
     pub setup: Arc<[Statement]>,
+    /// The setup as it is to be written out again: dumps by reference, and its own statements.
+    setup_text: Arc<str>,
+    pub includes: Includes,
     pub invariants: Vec<Invariant>,
     pub sessions: IndexVec<SessionId, Session>,
     /// In the order of the schedule.
@@ -76,6 +81,7 @@ pub struct Statement {
     pub sql: Template,
     pub command: Command,
     pub facts: Arc<Facts>,
+    pub origin: Origin,
 }
 
 #[derive(Clone, Debug)]
@@ -141,26 +147,37 @@ pub enum Script {
 }
 
 impl Script {
-    /// Opens a file, a catalogue name, or `-` for standard input.
-    pub fn open(argument: &str) -> Result<Self> {
+    /// Opens a file, a catalogue name, or `-` for standard input. `setups` come before its own setup.
+    pub fn open(argument: &str, setups: &[PathBuf]) -> Result<Self> {
         let path = Path::new(argument);
+        let folder = path.parent().map(Path::to_owned);
+        let includes = Includes {
+            folder,
+            setups: setups.iter().map(|path| absolute(path)).collect::<Result<_>>()?,
+            known: None,
+        };
         if argument == "-" {
-            return Self::parse(
+            return Self::parse_with(
                 "stdin",
                 "<stdin>",
                 &read_text(std::io::stdin(), "standard input")?,
+                includes,
             );
         }
         // A bare word that names no file is meant for the catalogue.
         if (!path.exists() || path.is_dir()) && !argument.contains(['/', '.']) {
-            return catalogue::find(argument)?.scenario().map(Self::Scenario);
+            let entry = catalogue::find(argument)?;
+            return if setups.is_empty() {
+                entry.scenario().map(Self::Scenario)
+            } else {
+                Self::parse_with(entry.name, entry.name, entry.source, includes)
+            };
         }
-        let file = std::fs::File::open(path)
-            .map_err(|error| Error::new(format!("cannot read {argument}: {error}")))?;
-        Self::parse(
+        Self::parse_with(
             &path.file_stem().unwrap_or_default().to_string_lossy(),
             argument,
-            &read_text(file, argument)?,
+            &read_file(path)?.text,
+            includes,
         )
     }
 
@@ -181,39 +198,32 @@ impl Script {
         textbook::scenario(name, &file).map(|scenario| Self::Scenario(Arc::new(scenario)))
     }
 
+    /// For text that may read no file.
     pub fn parse(name: &str, path: &str, text: &str) -> Result<Self> {
+        Self::parse_with(name, path, text, Includes::default())
+    }
+
+    pub fn parse_with(name: &str, path: &str, text: &str, includes: Includes) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let file = Arc::new(SourceFile { name: path.to_owned(), text });
-        if path.to_ascii_lowercase().ends_with(".spec") || spec::looks_like_one(&file.text) {
+        let is_spec = path.to_ascii_lowercase().ends_with(".spec");
+        if !is_spec
+            && (file.text.len() > files::MAX_SCRIPT_BYTES
+                || dump::dialect_of(&file.text).is_some()
+                || !includes.setups.is_empty())
+        {
+            parse::scenario(name, file, includes).map(|scenario| Self::Scenario(Arc::new(scenario)))
+        } else if file.text.len() > files::MAX_SCRIPT_BYTES {
+            Err(parse::too_long(path))
+        } else if !includes.setups.is_empty() {
+            Err(Error::new("a spec has its own setup, and takes no --setup"))
+        } else if is_spec || spec::looks_like_one(&file.text) {
             spec::parse(name, file).map(|spec| Self::Spec(Box::new(spec)))
         } else if Schedule::looks_like_one(&file.text) {
             Self::of_schedule(name, path, &file.text)
         } else {
-            parse::scenario(name, file).map(|scenario| Self::Scenario(Arc::new(scenario)))
+            parse::scenario(name, file, includes).map(|scenario| Self::Scenario(Arc::new(scenario)))
         }
-    }
-}
-
-fn read_text(source: impl Read, name: &str) -> Result<String> {
-    let mut bytes = Vec::new();
-    source
-        .take(MAX_FILE_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|error| Error::new(format!("cannot read {name}: {error}")))?;
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(Error::new(format!(
-            "{name} is larger than the limit of {} MB",
-            MAX_FILE_BYTES >> 20
-        )));
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
-        Some(at) => Err(Error::new(format!(
-            "{name}, line {}: this is not UTF-8 text",
-            1 + text[..at].matches('\n').count()
-        ))
-        .help("save the file as UTF-8")),
-        None => Ok(text.into_owned()),
     }
 }
 
@@ -226,12 +236,15 @@ impl Statement {
             Command::Schema => definitions.define(tokens),
             _ => Facts::default(),
         };
-        Self { sql, command, facts: Arc::new(facts) }
+        Self { sql, command, facts: Arc::new(facts), origin: Origin::Script }
     }
 
     /// The request for it, with `sql` as its text once variables are filled in.
     pub fn request_with(&self, sql: Arc<str>) -> Request {
-        Request::analysed(sql, self.command.clone(), self.facts.clone())
+        Request {
+            origin: self.origin,
+            ..Request::analysed(sql, self.command.clone(), self.facts.clone())
+        }
     }
 
     pub fn request(&self) -> Request {
@@ -240,6 +253,19 @@ impl Statement {
 }
 
 impl Scenario {
+    pub fn dumps(&self) -> Option<&Dumps> {
+        self.includes
+            .known
+            .as_ref()
+            .map(|(_, dumps)| &**dumps)
+            .filter(|dumps| !dumps.files.is_empty())
+    }
+
+    /// Every file that it was read from, but its own.
+    pub fn included_paths(&self) -> Vec<String> {
+        self.dumps().iter().flat_map(|dumps| &dumps.files).map(|file| file.name.clone()).collect()
+    }
+
     pub fn session_name(&self, session: Option<SessionId>) -> &str {
         session.map_or(labels::REPLICA, |session| &self.sessions[session].name)
     }
@@ -347,16 +373,26 @@ impl Scenario {
 
     /// An engine's complaint about a piece of the script, pointing at it.
     pub fn mistake(&self, sql: &Template, error: &SqlError) -> Error {
-        let located = Error::new(error).at(&self.file, sql.span_of_character(error.position));
-        if let Some(hint) = error.hint {
-            located.help(hint)
-        } else if error.message.starts_with("mvcc does not support")
-            || error.message.starts_with("past mvcc")
-            || error.message.starts_with("syntax error: ")
-        {
-            located.help("if this is valid PostgreSQL, run it with --engine postgres")
-        } else {
-            located
+        let file = sql.file.as_ref().unwrap_or(&self.file);
+        let is_as_written = file.text.get(sql.span.clone()) == Some(&sql.text);
+        let located = Error::new(error)
+            .at(file, sql.span_of_character(error.position.filter(|_| is_as_written)));
+        let is_mysql = || {
+            sql.text.contains('`')
+                && crate::sql::token::lex(&sql.text).is_ok_and(|lexed| {
+                    lexed.tokens.iter().any(|token| {
+                        sql.text[token.span.clone()].contains('`') && token.text().is_none()
+                    })
+                })
+        };
+        match error.hint {
+            Some(hint) => located.help(hint),
+            None if error.native_code.is_none() && is_mysql() => located
+                .help("backticks are MySQL's: run it with --engine mysql or --engine mariadb"),
+            None if error.is_beyond_mvcc() => {
+                located.help("if this is valid PostgreSQL, run it with --engine postgres")
+            }
+            None => located,
         }
     }
 }

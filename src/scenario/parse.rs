@@ -6,12 +6,14 @@ use std::sync::Arc;
 use index_vec::IndexVec;
 use itertools::Itertools;
 
+use super::dump::{self, Dumps};
+use super::files::{self, Includes, MAX_SCRIPT_BYTES, Source};
 use super::labels::{self, Label};
 use super::{
     Action, Cue, Heading, Invariant, MAX_SESSIONS, MAX_STEPS, Rules, Scenario, Session, Statement,
     Step, Template, Unit, hermitage,
 };
-use crate::engine::SessionId;
+use crate::engine::{Origin, SessionId};
 use crate::error::{Error, Result, SourceFile};
 use crate::sql::command::Command;
 use crate::sql::facts::{Definitions, Facts};
@@ -21,6 +23,7 @@ struct Reader<'a> {
     file: &'a Arc<SourceFile>,
     comments: &'a [Comment],
     setup: Vec<Statement>,
+    setup_text: String,
     invariants: Vec<Invariant>,
     sessions: IndexVec<SessionId, Session>,
     steps: Vec<Step>,
@@ -32,10 +35,67 @@ struct Reader<'a> {
     current: Vec<SessionId>,
 }
 
-pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
-    let lexed = token::lex(&file.text).map_err(|error| {
-        Error::new(error.message.to_lowercase()).at(&file, error.offset..error.offset)
+pub fn too_long(name: &str) -> Error {
+    Error::new(format!(
+        "{name} is larger than the limit of {} MB, apart from its setup",
+        MAX_SCRIPT_BYTES >> 20
+    ))
+}
+
+/// The tokens of all that is neither a pasted dump nor a `\i` line.
+fn lex_own(
+    file: &Arc<SourceFile>,
+    from: usize,
+    lines: &[(Range<usize>, &str)],
+) -> Result<token::Lexed> {
+    if file.text.len() - from > MAX_SCRIPT_BYTES {
+        return Err(too_long(&file.name));
+    }
+    let mut own = file.text[from..].to_owned();
+    lines.iter().for_each(|(line, _)| {
+        own.replace_range(line.start - from..line.end - from, &" ".repeat(line.len()))
+    });
+    let mut lexed = token::lex(&own).map_err(|error| {
+        Error::new(error.message.to_lowercase()).at(file, from + error.offset..from + error.offset)
     })?;
+    let spans = lexed
+        .tokens
+        .iter_mut()
+        .map(|token| &mut token.span)
+        .chain(lexed.comments.iter_mut().map(|comment| &mut comment.span));
+    spans.for_each(|span| *span = span.start + from..span.end + from);
+    Ok(lexed)
+}
+
+/// Each dump, with the place in the file at which it stands.
+fn sources(
+    file: &Arc<SourceFile>,
+    pasted: usize,
+    lines: &[(Range<usize>, &str)],
+    includes: &Includes,
+) -> Result<Vec<(usize, Source)>> {
+    let named = |(line, path): &(Range<usize>, &str)| {
+        let folder = includes.folder.as_ref().ok_or_else(|| {
+            Error::new("no file can be read from here").help("paste its text in place of this line")
+        });
+        let path = folder.and_then(|folder| files::absolute(&folder.join(path)));
+        path.map(|path| (line.start, Source::File(path)))
+            .map_err(|error| error.at(file, line.clone()))
+    };
+    let named: Vec<_> = lines.iter().map(named).try_collect()?;
+    let flagged = includes.setups.iter().map(|path| (0, Source::File(path.clone())));
+    let flagged =
+        flagged.filter(|(_, source)| named.iter().all(|(_, other)| other != source)).collect_vec();
+    let pasted = (pasted > 0).then(|| (0, Source::Pasted(file.text[..pasted].into())));
+    Ok(flagged.into_iter().chain(pasted).chain(named).collect())
+}
+
+pub fn scenario(name: &str, file: Arc<SourceFile>, mut includes: Includes) -> Result<Scenario> {
+    let pasted = dump::pasted_length(&file.text, file.text.len() > MAX_SCRIPT_BYTES);
+    let lines = files::include_lines(&file.text, pasted);
+    let lexed = lex_own(&file, pasted, &lines)?;
+    let (places, sources): (Vec<usize>, Vec<Source>) =
+        sources(&file, pasted, &lines, &includes)?.into_iter().unzip();
     let statements = token::statements(&lexed.tokens)
         .into_iter()
         .map(|tokens| token::after_hash_comments(&file.text, tokens))
@@ -44,6 +104,25 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
     let is_tagged = statements.iter().all(|tokens| {
         !matches!(labels::split(&file.text, tokens), Some((Ok(Label::Sessions(_)), _)))
     });
+    let read = |source: &Source| match source {
+        Source::File(path) => files::read_file(path).map(Arc::new),
+        Source::Pasted(text) => {
+            Ok(Arc::new(SourceFile { name: file.name.clone(), text: text.to_string() }))
+        }
+    };
+    let is_same = |known: &[Source]| {
+        known.len() == sources.len() && sources.iter().all(|source| known.contains(source))
+    };
+    let (order, dumps) = match includes.known.take().filter(|(known, _)| is_same(known)) {
+        Some(known) => known,
+        None => (
+            sources.clone(),
+            Arc::new(Dumps::read(
+                sources.iter().map(read).try_collect()?,
+                if sources.is_empty() { &[] } else { &statements },
+            )?),
+        ),
+    };
     let mut reader = Reader {
         file: &file,
         comments: &lexed.comments,
@@ -52,19 +131,37 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
         sessions: IndexVec::new(),
         steps: Vec::new(),
         rules: Rules::default(),
-        definitions: Definitions::default(),
+        definitions: dumps.definitions.clone(),
+        setup_text: String::new(),
         mentions: Vec::new(),
         current: Vec::new(),
     };
+    let mut waiting = places.into_iter().zip(&sources).peekable();
     for tokens in statements {
+        while let Some((_, source)) =
+            waiting.next_if(|(place, _)| *place <= tokens[0].span.start && reader.steps.is_empty())
+        {
+            let own = order.iter().zip(&dumps.statements).find(|(known, _)| *known == source);
+            reader.setup.extend(own.into_iter().flat_map(|(_, statements)| statements).cloned());
+            reader.setup_text += &source.spelling();
+        }
         reader.statement(tokens, is_tagged)?;
     }
-    let Reader { setup, invariants, sessions, steps, rules, mentions, .. } = reader;
+    if let Some((place, _)) = waiting.next().filter(|_| !reader.steps.is_empty()) {
+        return Err(
+            Error::new("\\i belongs in the setup, before the first step").at(&file, place..place)
+        );
+    }
+    includes.known = Some((order, dumps));
+    let Reader { setup, setup_text, invariants, sessions, steps, rules, mentions, .. } = reader;
     if steps.is_empty() {
         return Err(Error::new(format!("{} has no steps", file.name))
             .help("start a step with its session's name, as in `alice: BEGIN;`"));
     }
-    let heading = heading(&file.text, &lexed.comments, lexed.tokens[0].span.start);
+    let start =
+        lines.first().map_or(usize::MAX, |(line, _)| line.start).min(lexed.tokens[0].span.start);
+    let heading =
+        if pasted > 0 { Heading::default() } else { heading(&file.text, &lexed.comments, start) };
     Ok(Scenario {
         warnings: labels::question(&sessions, &steps, &mentions),
         rules,
@@ -72,6 +169,8 @@ pub fn scenario(name: &str, file: Arc<SourceFile>) -> Result<Scenario> {
         file,
         heading,
         setup: setup.into(),
+        setup_text: setup_text.into(),
+        includes,
         invariants,
         sessions,
         steps: steps.into(),
@@ -150,7 +249,8 @@ impl Reader<'_> {
             Command::Schema => self.definitions.define(tokens),
             _ => self.definitions.complete(Facts::of_tokens(tokens), tokens),
         };
-        self.setup.push(Statement { sql, command, facts: Arc::new(facts) });
+        self.setup_text += &format!("{};\n", sql.text);
+        self.setup.push(Statement { sql, command, facts: Arc::new(facts), origin: Origin::Script });
         Ok(())
     }
 

@@ -134,6 +134,12 @@ pub fn parse(name: &str, file: Arc<SourceFile>) -> Result<Spec> {
     let heading = Heading { title: title.unwrap_or_default().to_owned(), ..Heading::default() };
     fixture.steps = steps.iter().flat_map(Step::statements).cloned().collect();
     let base = Scenario {
+        setup_text: setup
+            .iter()
+            .map(|statement: &Statement| format!("{};\n", statement.sql.text))
+            .collect::<String>()
+            .into(),
+        includes: Default::default(),
         name: name.to_owned(),
         file,
         heading,

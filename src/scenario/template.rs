@@ -13,6 +13,8 @@ pub struct Template {
     /// Where it stands in its file.
     pub span: Range<usize>,
     pub variables: Vec<Variable>,
+    /// Where that is not the scenario's own.
+    pub file: Option<Arc<SourceFile>>,
 }
 
 #[derive(Clone, Debug)]
@@ -24,7 +26,7 @@ pub struct Variable {
 
 impl Template {
     pub(super) fn fixed(file: &SourceFile, span: Range<usize>) -> Self {
-        Self { text: file.text[span.clone()].into(), span, variables: Vec::new() }
+        Self { text: file.text[span.clone()].into(), span, variables: Vec::new(), file: None }
     }
 
     /// Strings, comments and `::` are other tokens, so they are left alone.

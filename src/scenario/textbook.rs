@@ -42,6 +42,10 @@ pub fn scenario(name: &str, file: &Arc<SourceFile>) -> Result<Scenario> {
     text.extend(
         schedule.unfinished().into_iter().map(|txn| format!("{}: COMMIT;\n", schedule.name(txn))),
     );
-    let scenario = parse::scenario(name, Arc::new(SourceFile { name: file.name.clone(), text }))?;
+    let scenario = parse::scenario(
+        name,
+        Arc::new(SourceFile { name: file.name.clone(), text }),
+        Default::default(),
+    )?;
     Ok(Scenario { textbook: Some(Arc::new(schedule)), ..scenario })
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::files::Source;
 use super::{Rules, Scenario, Spec, Statement, StepId, Turn, parse};
 use crate::engine::SessionId;
 use crate::error::{Result, SourceFile};
@@ -24,8 +25,12 @@ impl Scenario {
     }
 
     pub fn with_text(&self, text: String) -> Result<Arc<Self>> {
-        parse::scenario(&self.name, Arc::new(SourceFile { name: self.file.name.clone(), text }))
-            .map(Arc::new)
+        parse::scenario(
+            &self.name,
+            Arc::new(SourceFile { name: self.file.name.clone(), text }),
+            self.includes.clone(),
+        )
+        .map(Arc::new)
     }
 
     /// A whole scenario that has just these steps, in this order.
@@ -76,7 +81,17 @@ impl Scenario {
                 .map(|line| format!("-- {line}\n")),
             );
         }
-        text.extend(self.setup.iter().map(|statement| format!("{};\n", statement.sql.text)));
+        // A pasted dump is known by being the start of its file.
+        if self
+            .includes
+            .known
+            .iter()
+            .flat_map(|(sources, _)| sources)
+            .any(|source| matches!(source, Source::Pasted(_)))
+        {
+            text.clear();
+        }
+        text += &self.setup_text;
         text.extend(self.invariants.iter().map(|invariant| {
             format!("\n-- {}\ninvariant: {};\n", invariant.name, invariant.query.sql.text)
         }));

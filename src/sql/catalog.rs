@@ -1,4 +1,4 @@
-//! What the schema declares: tables, indexes, foreign keys, sequences, views and enums.
+//! What the schema declares: tables, their indexes and constraints, views, types and routines.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sqlparser::ast;
 
 use super::expr::{Expr, Operator};
+use super::routine::{Event, Returns, Routine, RoutineRef, Trigger};
 use super::value::{Declared, EnumType};
 use super::{SqlError, SqlResult, SqlState};
 
@@ -20,6 +21,51 @@ pub struct Catalog {
     pub sequences: Vec<Sequence>,
     pub views: BTreeMap<String, Arc<View>>,
     pub enums: BTreeMap<String, Arc<EnumType>>,
+    pub domains: BTreeMap<String, Arc<Domain>>,
+    pub exclusions: Vec<Exclusion>,
+    pub routines: BTreeMap<String, Vec<RoutineRef>>,
+    /// What the engine cannot model, by name, with the words in which a use of it is refused.
+    pub set_aside: BTreeMap<String, String>,
+    /// While the setup runs, rows are taken to keep the constraints that cannot be checked.
+    pub trusts_rows: bool,
+}
+
+#[derive(Debug)]
+pub struct Domain {
+    pub base: Declared,
+    pub default: Option<ast::Expr>,
+    /// They call the value `VALUE`.
+    pub checks: Vec<ast::CheckConstraint>,
+    pub not_null: bool,
+}
+
+/// A trigger, rule or constraint that the engine cannot model, and so the writes that it must refuse.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub events: Vec<Event>,
+    /// With these, an UPDATE of other columns passes.
+    pub columns: Option<Vec<String>>,
+    pub is_constraint: bool,
+    pub what: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Exclusion {
+    pub name: String,
+    pub table: TableId,
+    pub keys: Vec<Expr>,
+    /// Two rows conflict if all of these hold for their keys, laid side by side.
+    pub tests: Vec<Expr>,
+    pub condition: Vec<Expr>,
+    pub timing: Timing,
+    /// It was declared as a unique constraint.
+    pub is_unique: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timing {
+    pub is_deferrable: bool,
+    pub starts_deferred: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +75,9 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub checks: Vec<Check>,
     pub indexes: Vec<Index>,
+    /// In the order of their names.
+    pub triggers: Vec<Trigger>,
+    pub obstacles: Vec<Obstacle>,
     /// Whether ANALYZE, or an index built over rows, has told the planner the table's real size.
     pub measured: bool,
     /// How many rows the setup left.
@@ -41,6 +90,8 @@ pub struct Column {
     pub declared: Declared,
     pub not_null: bool,
     pub default: Option<Expr>,
+    /// Why its default cannot be worked out, if it cannot.
+    pub lacks_default: Option<SqlError>,
     pub generation: Generation,
 }
 
@@ -81,8 +132,7 @@ pub struct ForeignKey {
     pub parent_columns: Vec<usize>,
     pub on_delete: ast::ReferentialAction,
     pub on_update: ast::ReferentialAction,
-    pub deferrable: bool,
-    pub initially_deferred: bool,
+    pub timing: Timing,
 }
 
 #[derive(Clone, Debug)]
@@ -119,7 +169,25 @@ impl Catalog {
             .map(|(at, table)| (TableId(at), &**table))
     }
 
+    pub fn refuse_if_set_aside(&self, name: &str) -> SqlResult<()> {
+        self.set_aside.get(name).map_or(Ok(()), |what| Err(SqlError::unsupported(what)))
+    }
+
+    pub fn trigger_function(&self, name: &str) -> SqlResult<&Routine> {
+        self.refuse_if_set_aside(name)?;
+        let found = self
+            .routines
+            .get(name)
+            .into_iter()
+            .flatten()
+            .find(|routine| matches!(routine.returns, Returns::Trigger));
+        found
+            .map(|routine| &**routine)
+            .ok_or_else(|| SqlError::unsupported(format!("the trigger function {name}")))
+    }
+
     pub fn find_table(&self, name: &str) -> SqlResult<TableId> {
+        self.refuse_if_set_aside(name)?;
         match self.live_tables().find(|(_, table)| table.name == name) {
             Some((id, _)) => Ok(id),
             None if self.views.contains_key(name) => {
@@ -133,6 +201,7 @@ impl Catalog {
     }
 
     pub fn find_sequence(&self, name: &str) -> SqlResult<usize> {
+        self.refuse_if_set_aside(name)?;
         self.sequences
             .iter()
             .position(|sequence| sequence.name == name)

@@ -12,6 +12,7 @@ pub struct SqlState([u8; 5]);
 impl SqlState {
     pub const UNSUPPORTED: Self = Self(*b"0A000");
     pub const CARDINALITY: Self = Self(*b"21000");
+    pub const DATA: Self = Self(*b"22000");
     pub const STRING_TOO_LONG: Self = Self(*b"22001");
     pub const OUT_OF_RANGE: Self = Self(*b"22003");
     pub const BAD_DATETIME: Self = Self(*b"22007");
@@ -29,6 +30,7 @@ impl SqlState {
     pub const FOREIGN_KEY: Self = Self(*b"23503");
     pub const UNIQUE: Self = Self(*b"23505");
     pub const CHECK: Self = Self(*b"23514");
+    pub const EXCLUSION: Self = Self(*b"23P01");
     pub const ACTIVE_TRANSACTION: Self = Self(*b"25001");
     pub const READ_ONLY: Self = Self(*b"25006");
     pub const NO_TRANSACTION: Self = Self(*b"25P01");
@@ -54,6 +56,7 @@ impl SqlState {
     pub const DUPLICATE_TABLE: Self = Self(*b"42P07");
     pub const BAD_REFERENCE: Self = Self(*b"42P10");
     pub const BAD_TABLE: Self = Self(*b"42P16");
+    pub const WINDOWING: Self = Self(*b"42P20");
     pub const LIMIT_EXCEEDED: Self = Self(*b"54000");
     pub const NOT_READY: Self = Self(*b"55000");
     pub const LOCK_NOT_AVAILABLE: Self = Self(*b"55P03");
@@ -141,6 +144,17 @@ impl SqlError {
         }
     }
 
+    /// What a routine raises on purpose is a result, whatever code it picks.
+    pub fn raised(code: SqlState, message: &str) -> Self {
+        let cause = if code.cause() == Cause::Mistake { Cause::Data } else { code.cause() };
+        Self { cause, ..Self::new(code, message) }
+    }
+
+    /// For an error that [`Self::is_beyond_mvcc`].
+    pub fn what_is_lacking(&self) -> &str {
+        self.message.strip_prefix("mvcc does not support ").unwrap_or("its syntax")
+    }
+
     pub fn syntax(message: impl Into<String>) -> Self {
         Self::new(SqlState::SYNTAX, message)
     }
@@ -151,6 +165,13 @@ impl SqlError {
             None => self.code == SqlState::SYNTAX,
             Some(number) => number == 1064 || self.message.ends_with("syntax error"),
         }
+    }
+
+    /// Whether the statement may be valid, and only more than the built-in engine can read or do.
+    pub fn is_beyond_mvcc(&self) -> bool {
+        ["mvcc does not support", "mvcc cannot parse", "past mvcc"]
+            .iter()
+            .any(|start| self.message.starts_with(start))
     }
 
     /// NOWAIT has the same code as a lock timeout on PostgreSQL.

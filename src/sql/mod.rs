@@ -9,9 +9,11 @@ pub mod command;
 mod error;
 pub mod expr;
 pub mod facts;
+pub mod object;
 pub mod parse;
 pub mod plan;
 pub mod protocol;
+pub mod routine;
 pub mod token;
 pub mod value;
 

@@ -48,6 +48,10 @@ pub fn expression(sql: &str) -> SqlResult<ast::Expr> {
     parse(sql, |parser| parser.parse_expr())
 }
 
+pub fn data_type(sql: &str) -> SqlResult<ast::DataType> {
+    parse(sql, |parser| parser.parse_data_type())
+}
+
 fn parse<T>(sql: &str, rule: fn(&mut Parser) -> Result<T, ParserError>) -> SqlResult<T> {
     let lexed = token::lex(sql).map_err(|error| SqlError::syntax(error.message))?;
     if token::starts_with(&lexed.tokens, &["alter", "sequence"]) {
@@ -78,7 +82,7 @@ fn parse<T>(sql: &str, rule: fn(&mut Parser) -> Result<T, ParserError>) -> SqlRe
             SqlError {
                 position: before.map(|before| before.chars().count()),
                 ..SqlError::syntax(format!(
-                    "syntax error: {}",
+                    "mvcc cannot parse this: {}",
                     message.replacen("Expected:", "expected", 1).replacen("found:", "found", 1)
                 ))
             }

@@ -30,6 +30,18 @@ pub struct Request {
     /// What its sequences gave in an earlier run, and should give again.
     pub pinned: Vec<Draw>,
     pub holds: Holds,
+    pub origin: Origin,
+}
+
+/// How far a statement of the setup is to be trusted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Origin {
+    #[default]
+    Script,
+    /// A server has run it before, so it is valid.
+    Dump,
+    /// It is from a dump, and the setup goes on if it fails. An extension may not be installed.
+    Optional,
 }
 
 /// Where a statement stops until the lab lets it go on, so that others can come in between.
@@ -58,6 +70,7 @@ impl Request {
             wants_types: false,
             pinned: Vec::new(),
             holds: Holds::default(),
+            origin: Origin::Script,
         }
     }
 }

@@ -25,6 +25,11 @@ impl Token {
         self.word().is_some_and(|word| word.eq_ignore_ascii_case(keyword))
     }
 
+    /// `keywords` are separated by spaces.
+    pub fn is_any(&self, keywords: &str) -> bool {
+        keywords.split_whitespace().any(|keyword| self.is(keyword))
+    }
+
     /// The name that this token stands for: folded to lower case unless it is quoted.
     pub fn name(&self) -> Option<String> {
         match &self.kind {

@@ -562,7 +562,8 @@ fn a_retry_that_cannot_succeed_is_not_safe() {
     assert_finds(&format!("a, b: BEGIN; {read} {checked} COMMIT;"), "-l rc", 0, "");
     let stale = format!("{COUNTER}a, b: {read} BEGIN; {checked} COMMIT;");
     explore(&stale, "-l rc").says(&["undecided", "can never succeed"]);
-    assert!(!with_input(&["advise", "-"], &stale).stdout.contains("Leave it"));
+    let advice = with_input(&["advise", "-", "-f", "json"], &stale).json();
+    assert!(!advice["fixes"].to_string().contains("Leave it"), "{advice}");
     // Only the INSERT is sent again, and the second charge stands.
     let charge = "RETRY ON 23505; a, b: SELECT count(*) AS seen FROM t WHERE id = 3;
         IF :seen = 0 THEN UPDATE t SET n = n - 1 WHERE id = 1; IF :seen = 0 THEN INSERT INTO t VALUES (3, 0);";

@@ -176,8 +176,9 @@ impl Server for Mysql {
         Ok(found)
     }
 
-    async fn vet(&mut self, setup: &Setup) -> Result<Option<SetupFailure>> {
+    async fn vet(&mut self, setup: &Setup) -> Result<confinement::Vetting> {
         let all = || setup.statements.iter().chain(setup.later.iter());
+        let mut vetting = Ok(Vec::new());
         if self.is_confined {
             self.uses_account = self.account.as_ref().is_some_and(|account| {
                 account.may_define_functions
@@ -196,19 +197,17 @@ impl Server for Mysql {
                 .chain([&*mode])
                 .any(|text| text.to_lowercase().contains("no_backslash_escapes"));
             let bounds = vet::Bounds { neighbours: &neighbours, is_sealed, may_ignore_escapes };
-            if let Some(refusal) =
-                confinement::vet(setup, |request, _| bounds.trespass(&request.sql))
-            {
-                return Ok(Some(refusal));
-            }
+            vetting = confinement::vet(setup, |request, _| bounds.trespass(&request.sql));
         }
         let leaves = SqlError::new(
             SqlState::UNSUPPORTED,
             "a scenario runs in a scratch database, and may not USE another",
         );
-        Ok(all()
-            .position(|request| vet::changes_database(&request.sql))
-            .map(|at| SetupFailure(at, leaves)))
+        let leaving = all().position(|request| {
+            request.origin == super::Origin::Script && vet::changes_database(&request.sql)
+        });
+        Ok(vetting
+            .and_then(|skipped| leaving.map_or(Ok(skipped), |at| Err(SetupFailure(at, leaves)))))
     }
 
     fn has_role(&self) -> bool {

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use sqlparser::ast;
 use sqlparser::dialect::MySqlDialect;
 
-use crate::engine::server::confinement::{DYNAMIC_SQL, is_any, opening};
+use crate::engine::server::confinement::{DYNAMIC_SQL, opening};
 use crate::sql::parse;
 use crate::sql::token::{self, Kind, Token};
 
@@ -66,14 +66,14 @@ fn readings(sql: &str, may_ignore_escapes: bool) -> Vec<Vec<Token>> {
 
 /// Whether it would leave the scratch database, after which the lab could not see what it does.
 pub fn changes_database(sql: &str) -> bool {
-    let is_use = |pair: &[Token]| pair[0].is("use") && !is_any(&pair[1], "index key");
+    let is_use = |pair: &[Token]| pair[0].is("use") && !pair[1].is_any("index key");
     readings(sql, false).iter().any(|tokens| tokens.windows(2).any(is_use))
 }
 
 /// With a binary log, only an administrator may define these.
 pub fn defines_function_or_trigger(sql: &str) -> bool {
     let defines = |tokens: &[Token]| {
-        tokens[0].is("create") && tokens.iter().any(|word| is_any(word, "function trigger"))
+        tokens[0].is("create") && tokens.iter().any(|word| word.is_any("function trigger"))
     };
     readings(sql, false).iter().any(|tokens| token::statements(tokens).into_iter().any(defines))
 }
@@ -89,8 +89,8 @@ impl Bounds<'_> {
             let has_body = token::starts_with(tokens, &["begin", "not"])
                 || tokens
                     .first()
-                    .is_some_and(|first| is_any(first, "if for while loop repeat case"))
-                || tokens.iter().any(|word| is_any(word, "procedure function trigger"));
+                    .is_some_and(|first| first.is_any("if for while loop repeat case"))
+                || tokens.iter().any(|word| word.is_any("procedure function trigger"));
             let mut statements = tokens.split(|token| token.kind == Kind::SemiColon);
             statements
                 .find_map(|part| (0..part.len()).find_map(|at| self.at(part, at, has_body)))
@@ -104,12 +104,12 @@ impl Bounds<'_> {
         if before.is_some_and(|before| before.kind == Kind::Period) {
             return None;
         }
-        let next_is = |words: &str| rest.first().is_some_and(|next| is_any(next, words));
+        let next_is = |words: &str| rest.first().is_some_and(|next| next.is_any(words));
         let is_followed_by_name = rest.first().is_some_and(|next| next.name().is_some());
         let follows_header = |before: &Token| {
             matches!(before.kind, Kind::RParen | Kind::Colon)
                 || before.text().is_some()
-                || (before.name().is_some() && !is_any(before, BEFORE_OPERAND))
+                || (before.name().is_some() && !before.is_any(BEFORE_OPERAND))
         };
         // MariaDB has `SET STATEMENT ... FOR statement`.
         let may_be_verb = before
@@ -120,15 +120,15 @@ impl Bounds<'_> {
         let is_assigned = before
             .is_some_and(|before| before.is("set") || before.kind == Kind::Comma)
             && (has_body || statement[0].is("set"));
-        let object = rest.iter().find(|word| !is_any(word, "or replace"));
-        let is_global = (is_any(word, "global persist persist_only")
+        let object = rest.iter().find(|word| !word.is_any("or replace"));
+        let is_global = (word.is_any("global persist persist_only")
             && is_followed_by_name
             && !next_is("from as"))
-            || (is_any(word, "@@global @@persist @@persist_only")
+            || (word.is_any("@@global @@persist @@persist_only")
                 && rest
                     .get(2)
                     .is_some_and(|sign| matches!(sign.kind, Kind::Eq | Kind::Assignment)));
-        if is_any(word, RESERVED) || (is_any(word, SERVER_VERBS) && may_be_verb) {
+        if word.is_any(RESERVED) || (word.is_any(SERVER_VERBS) && may_be_verb) {
             Some(opening(&statement[at..], 1))
         } else if let Some(phrase) = PHRASES
             .iter()
@@ -136,12 +136,12 @@ impl Bounds<'_> {
             .filter(|_| !(alters_table && word.is("change")))
         {
             Some(format!("use {}", phrase.to_uppercase()))
-        } else if is_any(word, "create alter drop")
-            && object.is_some_and(|object| is_any(object, SERVER_OBJECTS))
+        } else if word.is_any("create alter drop")
+            && object.is_some_and(|object| object.is_any(SERVER_OBJECTS))
         {
             // `ALTER TABLE t DROP role` is about a column.
             let is_own_database = token::starts_with(&statement[at..], &["alter", "database"])
-                && rest.get(1).is_some_and(|option| is_any(option, "default character collate"));
+                && rest.get(1).is_some_and(|option| option.is_any("default character collate"));
             (!alters_table && !is_own_database).then(|| {
                 format!(
                     "use {} on a {}",
@@ -157,7 +157,7 @@ impl Bounds<'_> {
                 && statement[at - 1].is("set")
                 && (at == 1
                     || (has_body
-                        && !statement[..at].iter().any(|word| is_any(word, "update insert")))))
+                        && !statement[..at].iter().any(|word| word.is_any("update insert")))))
         {
             Some("change the server's settings or a password".into())
         } else if word.is("xa") && next_is("commit") && !token::contains(rest, &["one", "phase"]) {
@@ -168,7 +168,7 @@ impl Bounds<'_> {
             && !statement[..at].iter().any(|word| word.is("select"))
             && before.is_some_and(|before| {
                 !matches!(before.kind, Kind::LParen | Kind::Comma)
-                    && !is_any(before, "add column modify change drop")
+                    && !before.is_any("add column modify change drop")
             })
         {
             let engine = rest.iter().find(|next| next.kind != Kind::Eq)?;
@@ -222,12 +222,11 @@ fn qualifies_only_columns(sql: &str, tokens: &[Token], may_ignore_escapes: bool)
         matches!(pair[0].kind, Kind::DoubleQuotedString(_)) && pair[1].kind == Kind::Period
     }) && !(may_ignore_escapes && sql.contains('\\'))
         && !sql.contains("/*")
-        && !tokens.iter().any(|word| is_any(word, "nextval setval next"));
+        && !tokens.iter().any(|word| word.is_any("nextval setval next"));
     let names_table = |words: &[Token]| {
-        is_any(
-            &words[0],
-            "into insert replace update delete from join using ignore table view exists",
-        ) && words[2].kind == Kind::Period
+        words[0]
+            .is_any("into insert replace update delete from join using ignore table view exists")
+            && words[2].kind == Kind::Period
     };
     is_plain
         && !tokens.windows(3).any(|words| names_table(words) && !words[0].is("update"))

@@ -4,6 +4,7 @@ mod address;
 mod cluster;
 mod connection;
 mod pooler;
+mod restore;
 mod role;
 mod scratch;
 mod survey;
@@ -19,7 +20,7 @@ use super::server::scratch::Leftover;
 use super::server::{Connection as _, ConnectionId, Server, confinement};
 use super::{
     Dialect, Draw, EngineChoice, Identity, Loaded, Reply, Request, Resource, RowChange, Runner,
-    SessionSpec, Setup, SetupFailure, Status, TextRow, Wait,
+    SessionSpec, Setup, Status, TextRow, Wait,
 };
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
@@ -57,6 +58,8 @@ pub struct Postgres {
     runner: Runner,
     times_waits: bool,
     survey: Survey,
+    /// See [`restore`].
+    restoration: Option<String>,
     standby: Option<Standby>,
     cluster: Option<Cluster>,
 }
@@ -148,6 +151,7 @@ impl Server for Postgres {
             runner,
             times_waits: false,
             survey,
+            restoration: None,
             standby: None,
             cluster,
         };
@@ -173,9 +177,9 @@ impl Server for Postgres {
         Scratch::clean(&admin, may_remove).await
     }
 
-    async fn vet(&mut self, setup: &Setup) -> Result<Option<SetupFailure>> {
+    async fn vet(&mut self, setup: &Setup) -> Result<confinement::Vetting> {
         if !self.is_confined {
-            return Ok(None);
+            return Ok(Ok(Vec::new()));
         }
         let schemas = "SELECT nspname FROM pg_namespace WHERE nspname NOT IN ('pg_catalog', 'information_schema')";
         let neighbours: Vec<String> =
@@ -251,6 +255,8 @@ impl Server for Postgres {
 
     async fn survey(&mut self, setup: &Setup) -> Result<Loaded> {
         self.survey = Survey::take(&self.monitor, &self.scratch).await?;
+        self.restoration =
+            restore::script(&self.monitor, &self.scratch, &self.survey, setup).await?;
         let refusal = if setup.log_writes {
             self.monitor.attempt(&self.survey.write_log(&self.scratch)).await?.err()
         } else {
@@ -262,6 +268,13 @@ impl Server for Postgres {
             log_gap,
             ..Loaded::default()
         })
+    }
+
+    async fn restore(&mut self) -> Result<bool> {
+        match &self.restoration {
+            Some(script) => Ok(self.monitor.attempt(script).await?.is_ok()),
+            None => Ok(false),
+        }
     }
 
     async fn open(&mut self, session: &SessionSpec<'_>) -> Result<Connection> {

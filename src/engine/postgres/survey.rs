@@ -16,6 +16,8 @@ pub struct Survey {
     sequences: Vec<(String, String)>,
     /// Statements that switch each off, and on again.
     safeguards: Vec<(String, String)>,
+    /// Whether the role may set `session_replication_role`, which lifts them all at once.
+    pub can_silence_triggers: bool,
     /// The tables on which row-level security holds for the lab's role too.
     under_policy: Vec<String>,
 }
@@ -65,6 +67,7 @@ impl Survey {
                 .into_iter()
                 .map(pair)
                 .collect(),
+            can_silence_triggers: monitor.attempt("SELECT set_config('session_replication_role', 'replica', true)").await?.is_ok(),
             under_policy: ask("SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE {ours} AND c.relrowsecurity AND row_security_active(c.oid)")
                 .await?.into_iter().flatten().flatten().collect(),
         })
@@ -89,8 +92,12 @@ impl Survey {
     }
 
     pub fn staging(&self, changes: &[RowChange]) -> String {
+        let at_once = [["replica", "DEFAULT"]
+            .map(|role| format!("SET LOCAL session_replication_role = {role}"))
+            .into()];
+        let safeguards = if self.can_silence_triggers { &at_once[..] } else { &self.safeguards };
         let (off, on): (Vec<String>, Vec<String>) =
-            self.safeguards.iter().filter(|_| !changes.is_empty()).cloned().unzip();
+            safeguards.iter().filter(|_| !changes.is_empty()).cloned().unzip();
         [vec!["BEGIN".into()], off, self.statements(&self.tables, changes), on].concat().join(";\n")
     }
 
@@ -112,6 +119,23 @@ impl Survey {
         Ok(values
             .enumerate()
             .map(|(counter, value)| Draw { counter, value: value.parse().unwrap_or(i64::MAX) })
+            .collect())
+    }
+
+    /// Statements that will set each sequence to where it stands now.
+    pub async fn sequences_as_now(&self, monitor: &Connection) -> Result<Vec<String>> {
+        let setting = |(name, _): &(String, String)| {
+            format!(
+                "SELECT format('SELECT setval(%L, %s, %L)', {}, last_value, is_called) FROM {name}",
+                Dialect::Postgres.quote(name)
+            )
+        };
+        Ok(monitor
+            .rows(&self.sequences.iter().map(setting).join(";"))
+            .await?
+            .into_iter()
+            .flatten()
+            .flatten()
             .collect())
     }
 

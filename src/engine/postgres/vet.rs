@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use crate::engine::server::confinement::{DYNAMIC_SQL, is_any, opening};
+use crate::engine::server::confinement::{DYNAMIC_SQL, opening};
 use crate::sql::token::{self, Kind, Token};
 
 /// These act on the server as a whole. Their first words alone could be names.
@@ -48,14 +48,13 @@ pub enum Errand {
 
 pub fn errand(tokens: &[Token]) -> Option<Errand> {
     match tokens {
-        [create, kind, name, options @ ..] if create.is("create") && is_any(kind, "role user") => {
-            let is_plain = options
-                .iter()
-                .all(|option| is_any(option, ROLE_OPTIONS) || option.text().is_some());
+        [create, kind, name, options @ ..] if create.is("create") && kind.is_any("role user") => {
+            let is_plain =
+                options.iter().all(|option| option.is_any(ROLE_OPTIONS) || option.text().is_some());
             name.name().filter(|_| is_plain).map(Errand::CreateRole)
         }
         [create, kind, rest @ ..] if create.is("create") && kind.is("extension") => {
-            let name = rest.iter().find(|word| !is_any(word, "if not exists"))?.name()?;
+            let name = rest.iter().find(|word| !word.is_any("if not exists"))?.name()?;
             CONTAINED_EXTENSIONS
                 .split_whitespace()
                 .any(|known| known == name)
@@ -105,9 +104,9 @@ impl Bounds<'_> {
             return (!self.is_sealed()).then(|| DYNAMIC_SQL.into());
         };
         let precedes_statement =
-            |token: &Token| token.kind == Kind::SemiColon || is_any(token, "begin then else loop");
+            |token: &Token| token.kind == Kind::SemiColon || token.is_any("begin then else loop");
         let is_dynamic =
-            |pair: &[Token]| pair[0].is("execute") && !is_any(&pair[1], "function procedure on");
+            |pair: &[Token]| pair[0].is("execute") && !pair[1].is_any("function procedure on");
         if !self.is_sealed() && lexed.tokens.windows(2).any(is_dynamic) {
             return Some(DYNAMIC_SQL.into());
         }
@@ -123,13 +122,13 @@ impl Bounds<'_> {
     fn by_verb(&self, tokens: &[Token]) -> Option<String> {
         let (verb, rest) = tokens.split_first()?;
         let is_shared = self.neighbours.is_some();
-        let next_is = |words: &str| rest.first().is_some_and(|next| is_any(next, words));
+        let next_is = |words: &str| rest.first().is_some_and(|next| next.is_any(words));
         let is_assignment = rest
             .first()
             .is_some_and(|next| matches!(next.kind, Kind::Assignment | Kind::Eq | Kind::Period));
         let names_nothing = || {
             !rest.last().is_some_and(|last| last.kind == Kind::RParen || last.name().is_some())
-                || rest.iter().all(|word| is_any(word, "full freeze verbose analyze"))
+                || rest.iter().all(|word| word.is_any("full freeze verbose analyze"))
         };
         let object = match verb.word()?.to_ascii_lowercase().as_str() {
             _ if is_assignment => return None,
@@ -157,11 +156,11 @@ impl Bounds<'_> {
             }
             "reindex" => {
                 return (is_shared
-                    && rest.iter().any(|word| is_any(word, "database system schema")))
+                    && rest.iter().any(|word| word.is_any("database system schema")))
                 .then(|| opening(tokens, 2));
             }
             "create" | "alter" | "drop" => {
-                rest.iter().position(|word| !is_any(word, QUALIFIERS))? + 1
+                rest.iter().position(|word| !word.is_any(QUALIFIERS))? + 1
             }
             "comment" | "grant" | "revoke" => match tokens.iter().position(|word| word.is("on")) {
                 Some(on) => on + 1,
@@ -171,21 +170,21 @@ impl Bounds<'_> {
         };
         let kind = tokens.get(object)?;
         // GRANT and REVOKE need not say TABLE.
-        let is_table = is_any(kind, TABLES_AND_THEIR_KIN)
-            || is_any(kind, "constraint materialized all")
-            || (is_any(verb, "grant revoke")
+        let is_table = kind.is_any(TABLES_AND_THEIR_KIN)
+            || kind.is_any("constraint materialized all")
+            || (verb.is_any("grant revoke")
                 && !tokens
                     .get(object + 1)
-                    .is_some_and(|next| next.name().is_some() && !is_any(next, "to from")));
+                    .is_some_and(|next| next.name().is_some() && !next.is_any("to from")));
         let may_touch_built_in =
             is_shared && !self.has_role && self.names_built_in(verb, &tokens[object..]);
         let is_unknown_extension = verb.is("create") && kind.is("extension") && !self.is_sealed();
-        if may_touch_built_in && (is_any(kind, MAY_BE_BUILT_IN) || verb.is("create")) {
+        if may_touch_built_in && (kind.is_any(MAY_BE_BUILT_IN) || verb.is("create")) {
             return Some(opening(tokens, 1) + " on what may be one of PostgreSQL's own objects");
         }
         let is_inside = is_table
-            || is_any(kind, MAY_BE_BUILT_IN)
-            || (is_any(kind, OF_A_DATABASE) && !is_shared && !is_unknown_extension);
+            || kind.is_any(MAY_BE_BUILT_IN)
+            || (kind.is_any(OF_A_DATABASE) && !is_shared && !is_unknown_extension);
         (!is_inside).then(|| {
             format!(
                 "use {} on {}",
@@ -198,7 +197,7 @@ impl Bounds<'_> {
     /// `pg_catalog` comes first in every search path, though nothing is created there unasked.
     fn names_built_in(&self, verb: &Token, object: &[Token]) -> bool {
         let ends_names = |token: &Token| {
-            is_any(token, "to from rename add set owner is alter drop as returns on")
+            token.is_any("to from rename add set owner is alter drop as returns on")
         };
         let mut depth = 0;
         let names = object[1..].iter().filter(|token| {
@@ -216,7 +215,7 @@ impl Bounds<'_> {
         let neighbours = self.neighbours?;
         tokens.iter().enumerate().find_map(|(at, token)| {
             let (name, next) = (token.name()?, tokens.get(at + 1));
-            let follows = |words: &str| at > 0 && is_any(&tokens[at - 1], words);
+            let follows = |words: &str| at > 0 && tokens[at - 1].is_any(words);
             if neighbours.contains(&name)
                 && (next.is_some_and(|next| next.kind == Kind::Period) || follows("schema"))
             {
@@ -243,8 +242,7 @@ impl Bounds<'_> {
         }
         let has_body = token::bodies(tokens).next().is_some();
         let changes = tokens.iter().any(|word| {
-            is_any(
-                word,
+            word.is_any(
                 "insert update delete merge truncate lock create alter drop grant revoke comment",
             )
         });

@@ -4,7 +4,7 @@
 //! where the server lets the lab make one, the scenario runs as a temporary role that has nothing
 //! but the scratch space. Only with that role may it use SQL whose text cannot be checked.
 
-use crate::engine::{Request, Setup, SetupFailure};
+use crate::engine::{Origin, Request, Setup, SetupFailure};
 use crate::error::{Error, Result};
 use crate::sql::token::Token;
 use crate::sql::{SqlError, SqlState};
@@ -13,25 +13,28 @@ pub const WAY_OUT: &str = "on a server given by URL, a scenario is kept inside t
     A throwaway server has no such limit: give --engine just the server's name. Or pass --unconfined, \
     and the scenario can harm all that the URL's role can";
 
-/// What `trespass` objects to first. It is told whether a statement is the setup's.
-pub fn vet(
-    setup: &Setup,
-    trespass: impl Fn(&Request, bool) -> Option<String>,
-) -> Option<SetupFailure> {
-    let mut all = setup.statements.iter().chain(setup.later.iter()).enumerate();
-    all.find_map(|(at, request)| {
-        let what = trespass(request, at < setup.statements.len())?;
-        let error = SqlError::new(SqlState::UNSUPPORTED, format!("here a scenario may not {what}"));
-        Some(SetupFailure(at, SqlError { hint: Some(WAY_OUT), ..error }))
-    })
+/// The statements of the setup to pass over, or the first that `trespass` objects to and that cannot
+/// be done without. It is told whether a statement is the setup's.
+pub fn vet(setup: &Setup, trespass: impl Fn(&Request, bool) -> Option<String>) -> Vetting {
+    let mut skipped = Vec::new();
+    for (at, request) in setup.statements.iter().chain(setup.later.iter()).enumerate() {
+        match trespass(request, at < setup.statements.len()) {
+            None => {}
+            Some(_) if request.origin == Origin::Optional => skipped.push(at),
+            Some(what) => {
+                let error =
+                    SqlError::new(SqlState::UNSUPPORTED, format!("here a scenario may not {what}"));
+                return Err(SetupFailure(at, SqlError { hint: Some(WAY_OUT), ..error }));
+            }
+        }
+    }
+    Ok(skipped)
 }
+
+pub type Vetting = std::result::Result<Vec<usize>, SetupFailure>;
 
 pub const DYNAMIC_SQL: &str =
     "run SQL that is put together as it runs, since that cannot be checked";
-
-pub fn is_any(token: &Token, words: &str) -> bool {
-    words.split_whitespace().any(|word| token.is(word))
-}
 
 /// The first words of a statement, for a message.
 pub fn opening(tokens: &[Token], words: usize) -> String {

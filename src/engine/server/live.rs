@@ -13,7 +13,7 @@ use super::order::{Done, in_causal_order};
 use super::{Connection, ConnectionId, Deadlock, Notices, Server, StandIn, Timeout, confinement};
 use crate::cancel::Cancel;
 use crate::engine::{
-    Answer, Clients, Draw, Engine, EngineChoice, Event, Failure, Identity, Insight, Loaded,
+    Answer, Clients, Draw, Engine, EngineChoice, Event, Failure, Identity, Insight, Loaded, Origin,
     Replica, Reply, Request, RowChange, Runner, SessionId, SessionSpec, Setup, SetupFailure,
     TextRow, Unblock, Wait,
 };
@@ -52,6 +52,10 @@ struct Driver<S: Server> {
     /// Whether a deadlock's victim is left to the server's own timing.
     natural_timing: bool,
     vetted: Option<Setup>,
+    /// Its optional statements that may not be run here.
+    skipped: Vec<usize>,
+    /// The setup that was last run in full, and what came of it.
+    loaded: Option<(Setup, Loaded)>,
     times_waits: bool,
     uses_clock: bool,
     counters: Vec<Draw>,
@@ -89,6 +93,8 @@ impl<S: Server> Live<S> {
             ending: None,
             natural_timing: false,
             vetted: None,
+            skipped: Vec::new(),
+            loaded: None,
             times_waits: false,
             uses_clock: false,
             counters: Vec::new(),
@@ -126,13 +132,21 @@ impl<S: Server> Driver<S> {
             (&known.statements, &known.later) != (&setup.statements, &setup.later)
         }) {
             self.vetted = None;
-            if let Some(refusal) = self.server.vet(setup).await? {
-                return Ok(Err(refusal));
+            match self.server.vet(setup).await? {
+                Ok(skipped) => self.skipped = skipped,
+                Err(refusal) => return Ok(Err(refusal)),
             }
             self.vetted = Some(setup.clone());
         }
         self.natural_timing = setup.runner != Runner::Lab;
         (self.times_waits, self.uses_clock) = (setup.times_waits(), setup.uses_clock);
+        if let Some((known, loaded)) =
+            self.loaded.take().filter(|(known, _)| known.is_same_database(setup))
+            && self.server.restore().await?
+        {
+            self.counters = self.server.counters().await?;
+            return Ok(Ok(self.loaded.insert((known, loaded)).1.clone()));
+        }
         self.server.wipe(setup).await?;
         let mut connection = self
             .server
@@ -140,6 +154,10 @@ impl<S: Server> Driver<S> {
             .await?;
         let mut answers = Vec::new();
         for (at, request) in setup.statements.iter().enumerate() {
+            if self.skipped.contains(&at) {
+                answers.push(Answer::default());
+                continue;
+            }
             self.server.get_ready_for(request, false).await?;
             let outcome = match self.server.run_on_behalf(request).await? {
                 Some(outcome) => outcome.map(|()| Answer::default()),
@@ -151,6 +169,7 @@ impl<S: Server> Driver<S> {
             };
             match outcome {
                 Ok(answer) => answers.push(answer),
+                Err(_) if request.origin == Origin::Optional => answers.push(Answer::default()),
                 Err(error) => {
                     return self
                         .server
@@ -163,7 +182,7 @@ impl<S: Server> Driver<S> {
         self.server.close(connection).await?;
         let loaded = self.server.survey(setup).await?;
         self.counters = self.server.counters().await?;
-        Ok(Ok(Loaded { answers, ..loaded }))
+        Ok(Ok(self.loaded.insert((setup.clone(), Loaded { answers, ..loaded })).1.clone()))
     }
 
     async fn close_sessions(&mut self) -> Result<()> {
@@ -542,6 +561,7 @@ impl<S: Server> Engine for Live<S> {
     }
 
     fn swarm(&mut self, isolation: Isolation, clients: &mut dyn Clients) -> Result<()> {
+        self.driver.loaded = None;
         self.drive(async |driver| super::swarm::run(&mut driver.server, isolation, clients).await)
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::{
     Draw, EngineChoice, Identity, Loaded, Reply, Request, Resource, RowChange, SessionSpec, Setup,
-    SetupFailure, TextRow, Wait,
+    TextRow, Wait,
 };
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
@@ -37,7 +37,7 @@ pub trait Server: Sized {
     async fn clean(url: &str, may_remove: bool) -> Result<Vec<Leftover>>;
 
     /// Refuses a scenario that could reach outside the scratch space, before any of it has run.
-    async fn vet(&mut self, setup: &Setup) -> Result<Option<SetupFailure>>;
+    async fn vet(&mut self, setup: &Setup) -> Result<confinement::Vetting>;
 
     /// Whether the scenario runs as a temporary role.
     fn has_role(&self) -> bool;
@@ -51,6 +51,11 @@ pub trait Server: Sized {
 
     /// Learns the tables that the setup made, and starts logging writes to them if asked.
     async fn survey(&mut self, setup: &Setup) -> Result<Loaded>;
+
+    /// Brings back what was surveyed last, if it has a quicker way than running the setup again.
+    async fn restore(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 
     async fn open(&mut self, session: &SessionSpec) -> Result<Self::Connection>;
 

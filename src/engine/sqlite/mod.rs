@@ -243,6 +243,9 @@ impl Engine for Sqlite {
         for (at, request) in setup.statements.iter().enumerate() {
             match connection.attempt(request) {
                 Attempt::Done(Reply { outcome: Ok(answer), .. }) => answers.push(answer),
+                Attempt::Done(_) if request.origin == super::Origin::Optional => {
+                    answers.push(super::Answer::default())
+                }
                 Attempt::Done(Reply { outcome: Err(failure), .. }) => {
                     return Ok(Err(SetupFailure(at, failure.error)));
                 }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use crate::engine::Request;
-use crate::lab::trace::{Op, Origin};
+use crate::lab::trace::{Op, Sender};
 use crate::scenario::{Statement, StepId};
 use crate::sql::command::Command;
 
@@ -28,8 +28,8 @@ impl Batch {
         }
     }
 
-    pub fn next(&mut self, in_block: bool) -> Option<(Request, Origin)> {
-        let own = |sql| (Request::new(sql), Origin::ImplicitBlock);
+    pub fn next(&mut self, in_block: bool) -> Option<(Request, Sender)> {
+        let own = |sql| (Request::new(sql), Sender::ImplicitBlock);
         match self.unsent.front().map(|next| &next.command) {
             None => std::mem::take(&mut self.in_implicit_block).then(|| own("COMMIT")),
             Some(Command::Data | Command::Schema | Command::LockTable)
@@ -46,7 +46,7 @@ impl Batch {
             }
             Some(command) => {
                 self.in_implicit_block &= !command.ends_transaction();
-                self.unsent.pop_front().map(|request| (request, Origin::Script))
+                self.unsent.pop_front().map(|request| (request, Sender::Script))
             }
         }
     }

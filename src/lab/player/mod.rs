@@ -15,7 +15,7 @@ use std::sync::Arc;
 use super::Experiment;
 use super::recorder::Recorder;
 use super::requests;
-use super::trace::{Moment, Op, Origin, Skip, Trace};
+use super::trace::{Moment, Op, Sender, Skip, Trace};
 use crate::digest::digest;
 use crate::engine::{Dialect, Draw, Engine, Holds, Request, SessionId, Unblock};
 use crate::error::Result;
@@ -341,11 +341,11 @@ impl Player {
             .batches
             .get_mut(&session)
             .and_then(|batch| Some((batch.step, batch.next(in_block)?)));
-        let Some((step, (request, origin))) = next else {
+        let Some((step, (request, sender))) = next else {
             self.batches.remove(&session);
             return Ok(());
         };
-        let finished = self.recorder.send(engine, session, step, request, origin)?;
+        let finished = self.recorder.send(engine, session, step, request, sender)?;
         self.take_in(&finished)
     }
 
@@ -373,7 +373,7 @@ impl Player {
             },
             ..statement.request_with(sql)
         };
-        let finished = self.recorder.send(engine, session, Some(step), request, Origin::Script)?;
+        let finished = self.recorder.send(engine, session, Some(step), request, Sender::Script)?;
         self.take_in(&finished)
     }
 

@@ -3,7 +3,7 @@
 use super::{Executor, Outcome, Query, read_only_error, wait};
 use crate::mvcc::lock::queue::{Claim, Tag};
 use crate::mvcc::waiting::Until;
-use crate::sql::expr::{Effect, Expr, QueryId};
+use crate::sql::expr::{Effect, Expr};
 use crate::sql::plan::{Plan, TableLock};
 use crate::sql::protocol::{Draw, Resource};
 use crate::sql::value::datetime::{self, DAY, HOUR};
@@ -35,7 +35,23 @@ impl Executor<'_> {
             Effect::RandomUuid => Value::Uuid(
                 uuid::Builder::from_random_bytes(self.chance().u128(..).to_le_bytes()).into_uuid(),
             ),
-            Effect::Setting => Value::text(self.state.sessions[session].show(args[0].as_str())?),
+            Effect::Setting => match self.state.sessions[session].show(args[0].as_str()) {
+                Err(error)
+                    if error.code == SqlState::UNDEFINED_OBJECT
+                        && args.get(1).is_some_and(Value::is_true) =>
+                {
+                    Value::Null
+                }
+                shown => Value::text(shown?),
+            },
+            Effect::SetSetting => {
+                self.state.sessions[session].set(
+                    &args[0].as_str().to_ascii_lowercase(),
+                    args[1].as_str(),
+                    args[2].is_true(),
+                )?;
+                args[1].clone()
+            }
             Effect::NextValue | Effect::SetValue if self.txn().is.read_only => {
                 return Err(read_only_error().into());
             }
@@ -147,14 +163,7 @@ impl Executor<'_> {
 
     /// A column's default, outside any statement.
     pub(super) fn default_value(&mut self, default: Option<&Expr>) -> Outcome<Value> {
-        let plan = Plan {
-            queries: Vec::new(),
-            root: QueryId(0),
-            side_effects: Vec::new(),
-            source_count: 1,
-            table_locks: Vec::new(),
-            writes: false,
-        };
+        let plan = Plan::empty();
         let snapshot = self.next_snapshot(true)?;
         default
             .map_or(Ok(Value::Null), |default| default.eval(&mut Query::new(self, &plan, snapshot)))

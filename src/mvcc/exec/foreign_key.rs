@@ -5,17 +5,24 @@
 use itertools::Itertools;
 use sqlparser::ast::ReferentialAction as Action;
 
+use super::trigger::Pending;
 use super::{Executor, Halt, Outcome, Query};
 use crate::mvcc::rules::Reads;
-use crate::mvcc::transaction::{KeyEvent, Side};
+use crate::mvcc::transaction::{Check, KeyEvent, Side};
 use crate::mvcc::version::{Snapshot, Version, VersionId};
 use crate::sql::catalog::{ForeignKey, TableId};
 use crate::sql::expr::Source;
+use crate::sql::routine::Variables;
 use crate::sql::token::quote_name;
 use crate::sql::value::Row;
 use crate::sql::{SqlError, SqlState};
 
 impl KeyEvent {
+    /// Only then can it be deferred.
+    pub(super) fn only_checks(&self, key: &ForeignKey) -> bool {
+        self.action(key) == Action::NoAction
+    }
+
     fn action(&self, key: &ForeignKey) -> Action {
         match (self.side, &self.new) {
             (Side::Child, _) => Action::NoAction,
@@ -43,13 +50,19 @@ impl Executor<'_> {
                     .zip(new_row)
                     .is_some_and(|(old, new)| columns.iter().all(|at| old[*at] == new[*at]))
             };
-            let event =
-                |side| KeyEvent { foreign_key, side, old: old_row.cloned(), new: new.clone() };
+            let event = |side| {
+                Pending::Check(Check::Key(KeyEvent {
+                    foreign_key,
+                    side,
+                    old: old_row.cloned(),
+                    new: new.clone(),
+                }))
+            };
             if key.parent == table
                 && complete(old_row, &key.parent_columns)
                 && !kept(&key.parent_columns)
             {
-                self.key_events.push_back(event(Side::Parent));
+                self.events.push_back(event(Side::Parent));
             }
             // Replacing a version of one's own cancels its check, so the new one needs its own.
             let was_checked = old.is_some_and(|version| version.started.commit.is_some());
@@ -57,65 +70,12 @@ impl Executor<'_> {
                 && complete(new_row, &key.child_columns)
                 && !(was_checked && kept(&key.child_columns))
             {
-                self.key_events.push_back(event(Side::Child));
+                self.events.push_back(event(Side::Child));
             }
         }
     }
 
-    /// A cascade queues further events, which are handled in their turn.
-    pub(super) fn check_foreign_keys(&mut self) -> Outcome<()> {
-        while let Some(event) = self.key_events.pop_front() {
-            let key = &self.schema.catalog.foreign_keys[event.foreign_key];
-            let asked = self.txn().deferrals.iter().rfind(|(which, _)| *which == event.foreign_key);
-            if asked.map_or(key.initially_deferred, |(_, deferred)| *deferred)
-                && event.action(key) == Action::NoAction
-            {
-                self.once(
-                    |journal| &mut journal.steps,
-                    |executor| {
-                        let txn = executor.txn_mut();
-                        txn.deferred_checks.push((txn.command, event));
-                        Ok(())
-                    },
-                )?;
-            } else {
-                self.enforce(&event)?;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn set_constraints(&mut self, names: &[String], deferred: bool) -> Outcome<()> {
-        let keys = &self.schema.catalog.foreign_keys;
-        if let Some(name) = names.iter().find(|name| {
-            !keys.iter().any(|key| key.name == **name && (key.deferrable || !deferred))
-        }) {
-            return Err(SqlError::new(
-                SqlState::UNDEFINED_OBJECT,
-                format!("there is no deferrable constraint \"{name}\""),
-            )
-            .into());
-        }
-        let chosen: Vec<usize> = keys
-            .iter()
-            .positions(|key| key.deferrable && (names.is_empty() || names.contains(&key.name)))
-            .collect();
-        self.run_deferred_checks(|key| !deferred && chosen.contains(&key))?;
-        self.txn_mut().deferrals.extend(chosen.into_iter().map(|key| (key, deferred)));
-        Ok(())
-    }
-
-    pub(super) fn run_deferred_checks(&mut self, is_due: impl Fn(usize) -> bool) -> Outcome<()> {
-        for (_, event) in
-            self.txn().deferred_checks.clone().iter().filter(|(_, event)| is_due(event.foreign_key))
-        {
-            self.enforce(event)?;
-        }
-        self.txn_mut().deferred_checks.retain(|(_, event)| !is_due(event.foreign_key));
-        Ok(())
-    }
-
-    fn enforce(&mut self, event: &KeyEvent) -> Outcome<()> {
+    pub(super) fn enforce(&mut self, event: &KeyEvent) -> Outcome<()> {
         let catalog = &self.schema.catalog;
         let key = &catalog.foreign_keys[event.foreign_key];
         let (child, parent) = (catalog.table(key.child), catalog.table(key.parent));
@@ -207,7 +167,15 @@ impl Executor<'_> {
     fn run_check(&mut self, sql: &str, event: &KeyEvent, target: TableId) -> Outcome<bool> {
         let key = &self.schema.catalog.foreign_keys[event.foreign_key];
         let changed = if event.side == Side::Parent { key.parent } else { key.child };
-        let prepared = self.schema.prepare(&format!("/* {} */ {sql}", changed.0), Some(changed))?;
+        let fields = ["old", "new"]
+            .into_iter()
+            .cartesian_product(&self.schema.catalog.table(changed).columns);
+        let fields = fields
+            .map(|(record, column)| {
+                (Some(record.to_owned()), column.name.clone(), column.declared.ty.clone())
+            })
+            .collect();
+        let prepared = self.schema.prepare_within(sql, &Variables { fields, columns_win: true })?;
         let new = event.new.as_ref().map(|(_, row)| row);
         let old_and_new: Row = [event.old.as_ref().or(new), new]
             .into_iter()

@@ -1,13 +1,20 @@
 //! Running a planned statement inside a transaction.
 
+mod deferral;
 mod effect;
+mod exclusion;
 mod foreign_key;
 mod locking_subquery;
 mod query;
+mod reshape;
+mod routine;
 pub mod row_lock;
 mod scan;
 mod select;
 mod store;
+mod trigger;
+mod variables;
+mod window;
 mod write;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -22,7 +29,7 @@ use super::schema::Schema;
 use super::session::Block;
 use super::ssi::Danger;
 use super::state::State;
-use super::transaction::{KeyEvent, Transaction};
+use super::transaction::Transaction;
 use super::version::{Snapshot, VersionId};
 use super::waiting::{Blocked, Until};
 use crate::sql::catalog::TableId;
@@ -31,7 +38,9 @@ use crate::sql::plan::Plan;
 use crate::sql::protocol::{Answer, Draw, Insight, Request, Resource, SessionId};
 use crate::sql::value::Row;
 use crate::sql::{SqlError, SqlResult, SqlState};
+pub use reshape::{lock_for_alteration, reshape};
 pub use store::{plant, refill};
+pub use variables::Frame;
 
 /// How many rows one statement may visit or produce. Long values and wide rows count as several,
 /// so this bounds memory too.
@@ -54,17 +63,20 @@ impl From<SqlError> for Halt {
 type Outcome<T> = Result<T, Halt>;
 
 fn wait<T>(until: Until, on: Resource) -> Outcome<T> {
-    Err(Halt::Wait(Box::new(Blocked { until, on, foreign_key: None })))
+    Err(Halt::Wait(Box::new(Blocked { until, on, foreign_key: None, may_be_caught: false })))
 }
 
-/// What lasts for one attempt at a statement, including the queries that its foreign keys run.
+/// What lasts for one attempt at a statement, including the queries that its foreign keys and routines run.
 pub struct Executor<'a> {
     state: &'a mut State,
     schema: &'a Schema,
     session: SessionId,
     journal: &'a mut Journal,
     pinned: &'a [Draw],
-    key_events: VecDeque<KeyEvent>,
+    /// What is to be done when the statement at hand ends.
+    events: VecDeque<trigger::Pending>,
+    /// How many routines are under way.
+    calls: usize,
     work: u64,
 }
 
@@ -101,7 +113,7 @@ pub fn statement(
     request: &Request,
     journal: &mut Journal,
 ) -> Outcome<Answer> {
-    let prepared = schema.prepare(&request.sql, None)?;
+    let prepared = schema.prepare(&request.sql)?;
     let plan = &prepared.plan;
     let mut executor =
         Executor { pinned: &request.pinned, ..Executor::new(state, schema, session, journal) };
@@ -126,7 +138,7 @@ pub fn statement(
     let mut snapshot = executor.next_snapshot(false)?;
     snapshot.dirty = executor.rules().reads == Reads::Uncommitted && !plan.writes;
     let (rows, changed) = Query::new(&mut executor, plan, snapshot).run(usize::MAX)?;
-    executor.check_foreign_keys()?;
+    executor.handle_events()?;
     // Unless it serves the whole transaction, the snapshot no longer keeps old versions alive.
     let outlasts_statement =
         request.holds.commit || executor.state.sessions[session].block != Block::None;
@@ -153,7 +165,16 @@ impl<'a> Executor<'a> {
         session: SessionId,
         journal: &'a mut Journal,
     ) -> Self {
-        Self { state, schema, session, journal, pinned: &[], key_events: VecDeque::new(), work: 0 }
+        Self {
+            state,
+            schema,
+            session,
+            journal,
+            pinned: &[],
+            events: VecDeque::new(),
+            calls: 0,
+            work: 0,
+        }
     }
 
     /// For statements that run no plan of their own but may run deferred checks.

@@ -9,8 +9,9 @@ use super::{BYTES_PER_ROW, Bound, Executor, Halt, Outcome, Query, VALUES_PER_ROW
 use crate::mvcc::version::Snapshot;
 use crate::sql::expr::{self, Effect, Expr, QueryId, Runtime, Source, Subquery, SubqueryForm};
 use crate::sql::plan::{Body, Combination, Plan};
+use crate::sql::routine::Routine;
 use crate::sql::value::number::{self, Arithmetic};
-use crate::sql::value::{Locale, Row, Value};
+use crate::sql::value::{Locale, Row, Type, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
 pub type Flow = Outcome<ControlFlow<()>>;
@@ -106,6 +107,30 @@ impl<'q, 'a> Query<'q, 'a> {
             Body::Unnest(array) => {
                 feed(array.eval(self)?.as_array(), |item| sink(self, [item.clone()].into()))
             }
+            Body::Call(routine, args) => {
+                let args = Expr::eval_all(args, self)?;
+                let (mut rows, columns) = (
+                    self.executor.call(routine, &args, self.snapshot)?,
+                    &plan.queries[id.0].columns,
+                );
+                if !routine.returns_set && !columns.is_empty() {
+                    rows.resize(
+                        1,
+                        columns
+                            .iter()
+                            .map(
+                                |(_, ty)| {
+                                    if *ty == Type::Void { Value::text("") } else { Value::Null }
+                                },
+                            )
+                            .collect(),
+                    );
+                }
+                feed(rows, |row| sink(self, row))
+            }
+            Body::FullJoin { left, right, source, on } => {
+                self.full_join([*left, *right], *source, on, sink)
+            }
             Body::Series(args) => self.series(args, sink),
             Body::Combine { how, all, left, right } => {
                 self.combine(*how, *all, [*left, *right], sink)
@@ -139,6 +164,34 @@ impl<'q, 'a> Query<'q, 'a> {
                 feed(newest.unwrap_or_default().iter(), |row| sink(self, row.clone()))
             }
         }
+    }
+
+    fn full_join(
+        &mut self,
+        sides: [QueryId; 2],
+        source: Source,
+        on: &[Expr],
+        sink: RowSink<Self>,
+    ) -> Flow {
+        let (left, right) = (self.all_rows(sides[0])?, self.all_rows(sides[1])?);
+        let [no_left, no_right] =
+            sides.map(|side| vec![Value::Null; self.plan.queries[side.0].columns.len()]);
+        let (mut joined, mut unmatched) = (Vec::new(), BTreeSet::from_iter(0..right.len()));
+        for one in left.iter() {
+            let before = joined.len();
+            for (at, other) in right.iter().enumerate() {
+                let both: Row = [&one[..], other].concat().into();
+                self.executor.spend(1)?;
+                self.bind(source, both.clone());
+                if Expr::all_hold(on, self)? {
+                    unmatched.remove(&at);
+                    joined.push(both);
+                }
+            }
+            joined.extend((joined.len() == before).then(|| [&one[..], &no_right].concat().into()));
+        }
+        joined.extend(unmatched.into_iter().map(|at| [&no_left, &right[at][..]].concat().into()));
+        feed(joined, |row| sink(self, row))
     }
 
     fn series(&mut self, args: &[Expr], sink: RowSink<Self>) -> Flow {
@@ -248,6 +301,16 @@ impl Runtime for Query<'_, '_> {
                     .into());
                 }
             },
+        })
+    }
+
+    fn call(&mut self, routine: &Routine, args: &[Value]) -> Outcome<Value> {
+        let rows = self.executor.call(routine, args, self.snapshot)?;
+        let is_void = routine.columns().iter().any(|(_, declared)| declared.ty == Type::Void);
+        Ok(if is_void {
+            Value::text("")
+        } else {
+            rows.first().map_or(Value::Null, |row| row[0].clone())
         })
     }
 

@@ -1,4 +1,4 @@
-//! A SELECT's stages: join, group, sort, drop duplicates, lock, limit, project.
+//! A SELECT's stages: join, group, window, sort, drop duplicates, lock, limit, project.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -77,16 +77,16 @@ impl Query<'_, '_> {
         sources.iter().zip(rows).for_each(|(source, bound)| self.frame[source.0] = bound);
     }
 
-    fn sort_key(&mut self, order: &[SortKey]) -> Outcome<Row> {
+    pub(super) fn sort_key(&mut self, order: &[SortKey]) -> Outcome<Row> {
         order.iter().map(|key| key.expr.eval(self)).collect()
     }
 
     fn sorted(&mut self, select: &Select, sink: Sink<Self>) -> Flow {
         if select.order.is_empty() {
-            return self.grouped(select, sink);
+            return self.windowed(select, sink);
         }
         let mut rows = Vec::new();
-        let _ = self.grouped(select, &mut |query| {
+        let _ = self.windowed(select, &mut |query| {
             rows.push((query.sort_key(&select.order)?, query.save(select.sources)));
             GO_ON
         })?;
@@ -98,7 +98,7 @@ impl Query<'_, '_> {
     }
 
     /// A group is presented as its first row, plus a row that holds its aggregates.
-    fn grouped(&mut self, select: &Select, sink: Sink<Self>) -> Flow {
+    pub(super) fn grouped(&mut self, select: &Select, sink: Sink<Self>) -> Flow {
         let Some(Grouping { keys, calls, source, having }) = &select.grouping else {
             return self.combinations(&select.from, sink);
         };
@@ -129,7 +129,7 @@ impl Query<'_, '_> {
         })
     }
 
-    fn aggregate(
+    pub(super) fn aggregate(
         &self,
         call: &AggregateCall,
         mut inputs: Vec<(Row, Vec<Value>)>,
@@ -231,7 +231,7 @@ impl Query<'_, '_> {
     }
 }
 
-fn compare(order: &[SortKey], a: &[Value], b: &[Value]) -> Ordering {
+pub(super) fn compare(order: &[SortKey], a: &[Value], b: &[Value]) -> Ordering {
     let by_key = |(key, (a, b)): (&SortKey, (&Value, &Value))| {
         let reversed = if a.is_null() || b.is_null() { key.nulls_first } else { key.descending };
         if reversed { b.cmp(a) } else { a.cmp(b) }

@@ -13,41 +13,53 @@ use crate::mvcc::state::State;
 use crate::mvcc::transaction::Stamped;
 use crate::mvcc::version::{Ending, Stamp, Version, VersionId};
 use crate::mvcc::waiting::Until;
-use crate::sql::catalog::{Generation, TableId};
+use crate::sql::catalog::{Generation, Index, Table, TableId};
 use crate::sql::expr::{Expr, OneRow};
 use crate::sql::plan::RowLock;
 use crate::sql::protocol::{Resource, RowChange, SessionId};
-use crate::sql::value::{Row, Value};
+use crate::sql::value::{Locale, Row, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
 const MAX_VERSIONS: usize = 1_000_000;
 
+/// Fills in generated columns, and applies NOT NULL and CHECK.
+pub(super) fn check_row(table: &Table, values: &mut [Value], locale: &Locale) -> SqlResult<()> {
+    for (at, column) in table.columns.iter().enumerate() {
+        if let Generation::Stored(expr) = &column.generation {
+            values[at] = expr.eval(&mut OneRow::new(values, locale))?;
+        }
+        if column.not_null && values[at].is_null() {
+            let message = format!(
+                "null value in column \"{}\" of relation \"{}\" violates not-null constraint",
+                column.name, table.name
+            );
+            return Err(SqlError::new(SqlState::NOT_NULL, message));
+        }
+    }
+    for check in &table.checks {
+        // Unlike WHERE, a CHECK lets NULL pass.
+        if check.condition.eval(&mut OneRow::new(values, locale))? == Value::Bool(false) {
+            let message = format!(
+                "new row for relation \"{}\" violates check constraint \"{}\"",
+                table.name, check.name
+            );
+            return Err(SqlError::new(SqlState::CHECK, message));
+        }
+    }
+    Ok(())
+}
+
+/// `None` for a row that a partial index leaves out.
+pub(super) fn index_key(index: &Index, row: &[Value], locale: &Locale) -> SqlResult<Option<Row>> {
+    let at_hand = &mut OneRow::new(row, locale);
+    Expr::all_hold(&index.condition, at_hand)?
+        .then(|| Expr::eval_all(&index.keys, at_hand).map(Row::from))
+        .transpose()
+}
+
 impl Executor<'_> {
-    /// Fills in generated columns, and applies NOT NULL and CHECK.
     pub(super) fn completed(&self, table: TableId, mut values: Vec<Value>) -> SqlResult<Row> {
-        let (table, locale) = (self.schema.catalog.table(table), &self.schema.locale);
-        for (at, column) in table.columns.iter().enumerate() {
-            if let Generation::Stored(expr) = &column.generation {
-                values[at] = expr.eval(&mut OneRow::new(&values, locale))?;
-            }
-            if column.not_null && values[at].is_null() {
-                let message = format!(
-                    "null value in column \"{}\" of relation \"{}\" violates not-null constraint",
-                    column.name, table.name
-                );
-                return Err(SqlError::new(SqlState::NOT_NULL, message));
-            }
-        }
-        for check in &table.checks {
-            // Unlike WHERE, a CHECK lets NULL pass.
-            if check.condition.eval(&mut OneRow::new(&values, locale))? == Value::Bool(false) {
-                let message = format!(
-                    "new row for relation \"{}\" violates check constraint \"{}\"",
-                    table.name, check.name
-                );
-                return Err(SqlError::new(SqlState::CHECK, message));
-            }
-        }
+        check_row(self.schema.catalog.table(table), &mut values, &self.schema.locale)?;
         Ok(values.into())
     }
 
@@ -83,6 +95,7 @@ impl Executor<'_> {
                     |executor| executor.write_entry(table, index, id, new),
                 )?;
             }
+            self.check_exclusions(table, id, new)?;
         }
         self.queue_key_events(table, old_version.as_ref(), id.zip(new));
         Ok(())
@@ -186,15 +199,8 @@ impl Executor<'_> {
         self.unless_dangerous(verdict)
     }
 
-    /// `None` for a row that a partial index leaves out.
     fn index_key(&self, table: TableId, index: usize, row: &Row) -> SqlResult<Option<Row>> {
-        let (index, at_hand) = (
-            &self.schema.catalog.table(table).indexes[index],
-            &mut OneRow::new(row, &self.schema.locale),
-        );
-        Expr::all_hold(&index.condition, at_hand)?
-            .then(|| Expr::eval_all(&index.keys, at_hand).map(Row::from))
-            .transpose()
+        index_key(&self.schema.catalog.table(table).indexes[index], row, &self.schema.locale)
     }
 
     /// The live row that has the same key in a unique index. Snapshots play no part: whoever is
@@ -259,7 +265,13 @@ fn alone(
 }
 
 /// Stores a table's rows anew after its definition has changed, which checks them against it.
-pub fn refill(state: &mut State, schema: &Schema, table: TableId, rows: Vec<Row>) -> SqlResult<()> {
+pub fn refill(
+    state: &mut State,
+    schema: &Schema,
+    table: TableId,
+    rows: Vec<Row>,
+    trusts_keys: bool,
+) -> SqlResult<()> {
     let definition = schema.catalog.table(table);
     state.heaps[table.0] = Arc::new(Heap::with_indexes(definition.indexes.len()));
     alone(state, schema, |executor, stamp| {
@@ -270,7 +282,8 @@ pub fn refill(state: &mut State, schema: &Schema, table: TableId, rows: Vec<Row>
             }
             executor.store(table, stamp, None, Some(executor.completed(table, values)?))?;
         }
-        executor.check_foreign_keys()?;
+        executor.events.retain(|_| !trusts_keys);
+        executor.handle_events()?;
         executor.prepare_commit()
     })
 }

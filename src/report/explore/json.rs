@@ -21,12 +21,15 @@ pub fn document(scenario: &Scenario, engine: &Identity, explorations: &[Explorat
         engine: &'a str,
         levels: Vec<Level<'a>>,
         warnings: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        left_out: Option<String>,
     }
     json::document(Body {
         scenario: &scenario.name,
         engine: &engine.name,
         levels: explorations.iter().map(Level::of).collect(),
         warnings: words::warnings(scenario),
+        left_out: words::left_out(scenario),
     })
 }
 

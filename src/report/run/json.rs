@@ -45,6 +45,8 @@ pub struct Run<'a> {
     requests: Vec<&'a str>,
     gave_up: Vec<&'a str>,
     warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<String>,
     edges: Vec<Edge<'a>>,
     anomalies: Vec<Anomaly<'a>>,
     remarks: Vec<String>,
@@ -196,6 +198,7 @@ impl<'a> Run<'a> {
                 .map(|(step, _)| scenario.session_name(scenario.steps[step].session))
                 .collect(),
             warnings: words::warnings(scenario),
+            left_out: words::left_out(scenario),
             edges: edges(&run.graph.dependencies),
             anomalies: (run.graph.findings.iter())
                 .map(|cycle| Anomaly {

@@ -10,6 +10,7 @@ use super::{Binder, object_name, refuse, sources_of, unsupported};
 use crate::sql::expr::aggregate::Aggregate;
 use crate::sql::expr::builtin::Builtin;
 use crate::sql::expr::{Comparison, Effect, Expr, Operator, SubqueryForm};
+use crate::sql::object::Name;
 use crate::sql::plan::AggregateCall;
 use crate::sql::value::cast::Coercion;
 use crate::sql::value::{Declared, Modifier, Type, Value};
@@ -54,6 +55,7 @@ impl Binder<'_> {
 
     pub(super) fn builtin(&self, name: &str, args: Vec<Expr>) -> SqlResult<Expr> {
         let types: Vec<Type> = args.iter().map(|arg| arg.ty.clone()).collect();
+        types.iter().try_for_each(|ty| ty.refuse_opaque("working with"))?;
         let builtin = Builtin::resolve(name, &types).ok_or_else(|| no_overload(name, &types))?;
         let args =
             args.into_iter().enumerate().map(|(at, arg)| self.implicit(arg, builtin.parameter(at)));
@@ -91,11 +93,16 @@ impl Binder<'_> {
             null_treatment,
             over,
         } = function;
-        refuse(&[
-            (over.is_some(), "window functions (OVER)"),
-            (!within_group.is_empty(), "WITHIN GROUP"),
-        ])?;
+        refuse(&[(!within_group.is_empty(), "WITHIN GROUP")])?;
         let name = object_name(name)?;
+        if let Some(over) = over.as_ref().filter(|_| null_treatment.is_none()) {
+            return self.window(&name, function, over);
+        }
+        if let ast::FunctionArguments::List(list) = args
+            && let Some((routine, args)) = self.resolve(&name, &list.args)?
+        {
+            return self.routine_value(routine, args);
+        }
         match (args, Aggregate::named(&name)) {
             _ if *uses_odbc_syntax
                 || *parameters != ast::FunctionArguments::None
@@ -163,8 +170,9 @@ impl Binder<'_> {
                 let owner =
                     Some((table, self.catalog.table(table).find_column(constant_text(&args[1])?)?));
                 let owned = self.catalog.sequences.iter().find(|sequence| sequence.owner == owner);
-                let name = owned
-                    .map_or(Value::Null, |sequence| Value::text(token::quote_name(&sequence.name)));
+                let name = owned.map_or(Value::Null, |sequence| {
+                    Value::text(sequence.name.split('.').map(token::quote_name).join("."))
+                });
                 Ok(Expr::constant(name, Type::Text))
             }
             _ => match engine_function(name, args.len()) {
@@ -194,6 +202,23 @@ impl Binder<'_> {
         let not_here =
             || SqlError::new(SqlState::GROUPING, "aggregate functions are not allowed here");
         let (source, mut calls) = self.scope().aggregates.take().ok_or_else(not_here)?;
+        let call = self.aggregate_call(function, name, list, filter)?;
+        let ty = call.ty.clone();
+        let at = calls.iter().position(|other| *other == call).unwrap_or_else(|| {
+            calls.push(call);
+            calls.len() - 1
+        });
+        self.scope().aggregates = Some((source, calls));
+        Ok(Expr::column(source, at, ty))
+    }
+
+    pub(super) fn aggregate_call(
+        &mut self,
+        function: Aggregate,
+        name: &str,
+        list: &ast::FunctionArgumentList,
+        filter: Option<&Ast>,
+    ) -> SqlResult<AggregateCall> {
         let args = match &list.args[..] {
             [ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Wildcard)] => Vec::new(),
             args => self.argument_list(args)?,
@@ -203,7 +228,9 @@ impl Binder<'_> {
         let read = sources_of(&args);
         let own = sources_of(self.scope().columns.iter().map(|(_, column)| column));
         refuse(&[(
-            !read.is_empty() && !read.meets(own),
+            !(read - crate::sql::expr::Source::OWN_ROW.into()).is_empty()
+                && !read.meets(own)
+                && self.scope().aggregates.is_none(),
             "an aggregate over only the outer query's columns",
         )])?;
         let types: Vec<Type> = args.iter().map(|arg| arg.ty.clone()).collect();
@@ -217,20 +244,10 @@ impl Binder<'_> {
             [.., other] => return Err(unsupported(other)),
         };
         let distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
-        let call = AggregateCall {
-            function,
-            args,
-            distinct,
-            filter: self.conjuncts(filter)?,
-            order,
-            ty: ty.clone(),
-        };
-        let at = calls.iter().position(|other| *other == call).unwrap_or_else(|| {
-            calls.push(call);
-            calls.len() - 1
-        });
-        self.scope().aggregates = Some((source, calls));
-        Ok(Expr::column(source, at, ty))
+        if function != Aggregate::Count || distinct {
+            types.iter().try_for_each(|ty| ty.refuse_opaque("aggregating"))?;
+        }
+        Ok(AggregateCall { function, args, distinct, filter: self.conjuncts(filter)?, order, ty })
     }
 }
 
@@ -263,7 +280,8 @@ fn engine_function(name: &str, arity: usize) -> Option<(Effect, &'static [Type],
         ("random", 0) => (Effect::Random, &[], Double),
         ("gen_random_uuid" | "uuid_generate_v4", 0) => (Effect::RandomUuid, &[], Uuid),
         ("pg_sleep", 1) => (Effect::Sleep, &[Double], Void),
-        ("current_setting", 1) => (Effect::Setting, &[Text], Text),
+        ("current_setting", 1 | 2) => (Effect::Setting, &[Text, Bool], Text),
+        ("set_config", 3) => (Effect::SetSetting, &[Text, Text, Bool], Text),
         ("nextval", 1) => (Effect::NextValue, &[BigInt], BigInt),
         ("currval", 1) => (Effect::CurrentValue, &[BigInt], BigInt),
         ("lastval", 0) => (Effect::LastValue, &[], BigInt),
@@ -297,10 +315,8 @@ fn constant_text(expr: &Expr) -> SqlResult<&str> {
 /// A name written inside a string, as in `nextval('public."Order_id_seq"')`.
 fn written_name(expr: &Expr) -> SqlResult<String> {
     let lexed = token::lex(constant_text(expr)?).unwrap_or_default();
-    lexed
-        .tokens
-        .last()
-        .and_then(token::Token::name)
+    Name::at(&lexed.tokens)
+        .map(|(name, _)| name.shown())
         .ok_or_else(|| SqlError::syntax("invalid name syntax"))
 }
 

@@ -24,13 +24,19 @@ impl Binder<'_> {
                     .enums
                     .get(&name)
                     .map(|definition| Type::Enum(definition.clone()).into());
-                own.or_else(|| Declared::built_in(&name))
-                    .ok_or_else(|| SqlError::unsupported(format!("the type {name}")))
+                let domain = self.catalog.domains.get(&name).map(|domain| domain.base.clone());
+                Ok(own
+                    .or(domain)
+                    .or_else(|| Declared::built_in(&name))
+                    .unwrap_or_else(|| Type::Opaque(name.into()).into()))
             }
+            ast::DataType::Custom(name, _) => Ok(Type::Opaque(object_name(name)?.into()).into()),
             // A sequence is named by its text.
             ast::DataType::Regclass => Ok(Type::Text.into()),
-            _ => Declared::built_in(&data_type.to_string())
-                .ok_or_else(|| SqlError::unsupported(format!("the type {data_type}"))),
+            _ => {
+                let name = data_type.to_string().to_ascii_lowercase();
+                Ok(Declared::built_in(&name).unwrap_or_else(|| Type::Opaque(name.into()).into()))
+            }
         }
     }
 
@@ -48,6 +54,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn cast(&self, expr: Expr, to: &Declared, coercion: Coercion) -> SqlResult<Expr> {
+        if expr.ty != to.ty && expr.ty != Type::Unknown {
+            expr.ty.refuse_opaque("converting").and(to.ty.refuse_opaque("converting to"))?;
+        }
         if cast::grade(&expr.ty, &to.ty).is_none_or(|needed| needed > coercion) {
             return Err(match coercion {
                 Coercion::Explicit => SqlError::new(

@@ -4,10 +4,11 @@ use itertools::Itertools;
 use sqlparser::ast::{self, TableConstraint};
 
 use super::ddl::{Migration, Schema};
-use super::{fold, object_name, refuse, unsupported};
-use crate::sql::catalog::{Check, ForeignKey, Index, TableId};
-use crate::sql::expr::{Expr, Operator};
-use crate::sql::{SqlError, SqlResult, SqlState};
+use super::{Binder, fold, object_name, refuse, scope, unsupported};
+use crate::sql::catalog::{Check, Exclusion, ForeignKey, Index, TableId, Timing};
+use crate::sql::expr::{Expr, Operator, Source};
+use crate::sql::value::Locale;
+use crate::sql::{SqlError, SqlResult, SqlState, parse};
 
 impl Schema<'_> {
     pub(super) fn add_constraint(
@@ -15,15 +16,8 @@ impl Schema<'_> {
         table: TableId,
         constraint: &TableConstraint,
     ) -> SqlResult<()> {
-        let immediate = |characteristics: &Option<ast::ConstraintCharacteristics>| {
-            refuse(&[(
-                characteristics.is_some_and(|given| timing(given).0),
-                "deferrable unique constraints",
-            )])
-        };
         match constraint {
             TableConstraint::PrimaryKey(key) if key.index_options.is_empty() => {
-                immediate(&key.characteristics)?;
                 if self.catalog.table(table).primary_key().is_some() {
                     return Err(SqlError::new(
                         SqlState::BAD_TABLE,
@@ -38,19 +32,30 @@ impl Schema<'_> {
                 for column in index.referable_columns().ok_or_else(|| unsupported(constraint))? {
                     self.catalog.table_mut(table).columns[column].not_null = true;
                 }
-                self.add_index(table, index, key.name.as_ref().map(fold), "pkey");
+                self.add_key(
+                    table,
+                    index,
+                    key.name.as_ref().map(fold),
+                    "pkey",
+                    timing(key.characteristics),
+                )?;
             }
             TableConstraint::Unique(key)
                 if key.index_options.is_empty() && key.index_name.is_none() =>
             {
-                immediate(&key.characteristics)?;
                 let nulls_equal = key.nulls_distinct == ast::NullsDistinctOption::NotDistinct;
                 let index = Index {
                     unique: true,
                     nulls_equal,
                     ..self.index_over(table, &key.columns, &key.include)?
                 };
-                self.add_index(table, index, key.name.as_ref().map(fold), "key");
+                self.add_key(
+                    table,
+                    index,
+                    key.name.as_ref().map(fold),
+                    "key",
+                    timing(key.characteristics),
+                )?;
             }
             TableConstraint::Check(check) if check.enforced.is_none() => {
                 let condition = pure(self.binder(table)?.condition(&check.expr)?)?;
@@ -73,12 +78,93 @@ impl Schema<'_> {
                 checks.sort_by(|a, b| a.name.cmp(&b.name));
             }
             TableConstraint::ForeignKey(key) => self.add_foreign_key(table, key)?,
-            TableConstraint::Exclude(_) => {
-                return Err(SqlError::unsupported("exclusion constraints (EXCLUDE)"));
+            TableConstraint::Exclude(exclude) => {
+                let columns: Vec<_> =
+                    exclude.elements.iter().map(|element| element.column.clone()).collect();
+                let index = self.index_over(table, &columns, &[])?;
+                let name = exclude
+                    .name
+                    .as_ref()
+                    .map_or_else(|| self.free_name(table, &[index.name.clone()], "excl"), fold);
+                let operators = exclude.elements.iter().map(|element| element.operator.to_string());
+                let tests = self.tests_between(&index.keys, operators)?;
+                let condition = self
+                    .binder(table)?
+                    .conjuncts(exclude.where_clause.as_deref())?
+                    .into_iter()
+                    .map(pure)
+                    .collect::<SqlResult<_>>()?;
+                let timing = timing(exclude.characteristics);
+                self.catalog.exclusions.push(Exclusion {
+                    name,
+                    table,
+                    keys: index.keys,
+                    tests,
+                    condition,
+                    timing,
+                    is_unique: false,
+                });
             }
             other => return Err(unsupported(other)),
         }
         Ok(())
+    }
+
+    /// The index of a deferrable key lets duplicates in, and an exclusion looks for them later.
+    fn add_key(
+        &mut self,
+        table: TableId,
+        index: Index,
+        name: Option<String>,
+        suffix: &str,
+        timing: Timing,
+    ) -> SqlResult<()> {
+        let (keys, operator) =
+            (index.keys.clone(), if index.nulls_equal { "IS NOT DISTINCT FROM" } else { "=" });
+        self.add_index(table, Index { unique: !timing.is_deferrable, ..index }, name, suffix);
+        if timing.is_deferrable {
+            let name = self
+                .catalog
+                .table(table)
+                .indexes
+                .last()
+                .map(|index| index.name.clone())
+                .unwrap_or_default();
+            let tests = self.tests_between(&keys, std::iter::repeat(operator.to_owned()))?;
+            self.catalog.exclusions.push(Exclusion {
+                name,
+                table,
+                keys,
+                tests,
+                condition: Vec::new(),
+                timing,
+                is_unique: true,
+            });
+        }
+        Ok(())
+    }
+
+    /// Each key of one row with the same of another, which follows it in the row at hand.
+    fn tests_between(
+        &self,
+        keys: &[Expr],
+        operators: impl Iterator<Item = String>,
+    ) -> SqlResult<Vec<Expr>> {
+        let locale = Locale::UTC;
+        let mut binder = Binder::new(self.catalog, &locale);
+        let both = keys
+            .iter()
+            .chain(keys)
+            .enumerate()
+            .map(|(at, key)| (format!("key{at}"), key.ty.clone()));
+        binder.scope().columns = scope::columns_of(Source::OWN_ROW, both);
+        let test = |(at, operator)| {
+            binder.condition(&parse::expression(&format!(
+                "key{at} {operator} key{}",
+                at + keys.len()
+            ))?)
+        };
+        (0..keys.len()).zip(operators).map(test).collect()
     }
 
     pub(super) fn drop_constraint(
@@ -95,6 +181,9 @@ impl Schema<'_> {
         }
         self.catalog.table_mut(table).checks.retain(|check| check.name != name);
         self.catalog.table_mut(table).indexes.retain(|index| index.name != name);
+        self.catalog
+            .exclusions
+            .retain(|exclusion| exclusion.table != table || exclusion.name != name);
         self.catalog.foreign_keys.retain(|key| key.child != table || key.name != name);
         Ok(())
     }
@@ -103,6 +192,11 @@ impl Schema<'_> {
         let table = self.catalog.table(id);
         table.checks.iter().any(|check| check.name == name)
             || table.indexes.iter().any(|index| index.name == name)
+            || self
+                .catalog
+                .exclusions
+                .iter()
+                .any(|exclusion| exclusion.table == id && exclusion.name == name)
             || self.catalog.foreign_keys.iter().any(|key| key.child == id && key.name == name)
     }
 
@@ -165,7 +259,9 @@ impl Schema<'_> {
             let is_text_class =
                 |class: &ast::ObjectName| class.to_string().ends_with("_pattern_ops");
             refuse(&[(!operator_class.as_ref().is_none_or(is_text_class), "operator classes")])?;
-            index.keys.push(pure(binder.expr(&column.expr)?)?);
+            let key = pure(binder.expr(&column.expr)?)?;
+            key.ty.refuse_opaque("indexing")?;
+            index.keys.push(key);
             index.descending.push(column.options.sort == Some(ast::OrderBySort::Desc));
             names.push(super::select::column_name(&column.expr).unwrap_or_else(|| "expr".into()));
         }
@@ -195,6 +291,13 @@ impl Schema<'_> {
                 || key.columns.len() == 1;
         refuse(&[(!is_simple, "MATCH FULL on several columns")])?;
         let parent = self.catalog.find_table(&object_name(&key.foreign_table)?)?;
+        for column in &key.columns {
+            let child = self.catalog.table(child);
+            child.columns[child.find_column(&fold(column))?]
+                .declared
+                .ty
+                .refuse_opaque("comparing")?;
+        }
         let columns = |table, names: &[ast::Ident]| {
             names
                 .iter()
@@ -221,7 +324,6 @@ impl Schema<'_> {
             || self.free_name(child, &key.columns.iter().map(fold).collect_vec(), "fkey"),
             fold,
         );
-        let (deferrable, initially_deferred) = key.characteristics.map(timing).unwrap_or_default();
         let [on_delete, on_update] = [key.on_delete, key.on_update]
             .map(|action| action.unwrap_or(ast::ReferentialAction::NoAction));
         self.catalog.foreign_keys.push(ForeignKey {
@@ -232,20 +334,27 @@ impl Schema<'_> {
             parent_columns,
             on_delete,
             on_update,
-            deferrable,
-            initially_deferred,
+            timing: timing(key.characteristics),
         });
         Ok(())
     }
 }
 
-/// Whether a constraint is deferrable, and whether it starts deferred.
-fn timing(characteristics: ast::ConstraintCharacteristics) -> (bool, bool) {
-    let deferred = characteristics.initially == Some(ast::DeferrableInitial::Deferred);
-    (characteristics.deferrable.unwrap_or(deferred), deferred)
+fn timing(characteristics: Option<ast::ConstraintCharacteristics>) -> Timing {
+    let starts_deferred = characteristics
+        .is_some_and(|given| given.initially == Some(ast::DeferrableInitial::Deferred));
+    Timing {
+        is_deferrable: characteristics
+            .and_then(|given| given.deferrable)
+            .unwrap_or(starts_deferred),
+        starts_deferred,
+    }
 }
 
 fn pure(expr: Expr) -> SqlResult<Expr> {
-    refuse(&[(!expr.is_pure(), "a subquery, a sequence or the clock in a constraint or an index")])
-        .map(|()| expr)
+    refuse(&[(
+        !expr.is_pure(),
+        "a subquery, a routine, a sequence or the clock in a constraint or an index",
+    )])
+    .map(|()| expr)
 }

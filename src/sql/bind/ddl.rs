@@ -10,11 +10,14 @@ use sqlparser::ast::{
 use super::coerce::null;
 use super::scope::{self, Named};
 use super::{Binder, fold, object_name, refuse, unsupported};
-use crate::sql::catalog::{self, Catalog, Column, Generation, Sequence, Table, TableId, View};
+use crate::sql::catalog::{
+    self, Catalog, Column, Domain, Generation, Obstacle, Sequence, Table, TableId, View,
+};
 use crate::sql::expr::{Effect, Expr, Operator, Source};
+use crate::sql::routine::Event;
 use crate::sql::value::cast::Coercion;
 use crate::sql::value::{EnumType, Locale, Type, Value};
-use crate::sql::{SqlError, SqlResult, SqlState};
+use crate::sql::{SqlError, SqlResult, SqlState, parse, token};
 
 /// What the stored rows need after the catalog has changed.
 pub enum Migration {
@@ -29,14 +32,28 @@ pub(super) struct Schema<'a> {
     pub migrations: Vec<Migration>,
 }
 
-pub fn apply_ddl(
-    statement: &Statement,
-    catalog: &mut Catalog,
-    locale: &Locale,
-) -> SqlResult<Vec<Migration>> {
+pub fn apply_ddl(sql: &str, catalog: &mut Catalog, locale: &Locale) -> SqlResult<Vec<Migration>> {
     let mut schema = Schema { catalog, locale, migrations: Vec::new() };
-    schema.apply(statement)?;
+    let tokens = token::lex(sql).map_err(|error| SqlError::syntax(error.message))?.tokens;
+    // The parser does not know a domain's NOT NULL.
+    let not_null = token::find_outermost(&tokens, &["not", "null"])
+        .filter(|_| token::starts_with(&tokens, &["create", "domain"]));
+    if let Some(span) = not_null.map(|at| token::span_of(&tokens[at..at + 2])) {
+        schema.create_domain(
+            &parse::statement(&[&sql[..span.start], &sql[span.end..]].concat())?,
+            true,
+        )?;
+    } else if !schema.define(sql, &tokens)? {
+        schema.apply(&parse::statement(sql)?)?;
+    }
     Ok(schema.migrations)
+}
+
+impl Catalog {
+    pub(super) fn domain_of(&self, data_type: &ast::DataType) -> Option<&Arc<Domain>> {
+        let ast::DataType::Custom(name, _) = data_type else { return None };
+        self.domains.get(&object_name(name).ok()?)
+    }
 }
 
 impl Schema<'_> {
@@ -45,11 +62,7 @@ impl Schema<'_> {
             Statement::CreateTable(create) => self.create_table(create),
             Statement::CreateIndex(create) => self.create_index(create),
             Statement::CreateView(create) => self.create_view(create),
-            Statement::CreateSchema {
-                schema_name: ast::SchemaName::Simple(name),
-                if_not_exists: true,
-                ..
-            } if object_name(name)? == "public" => Ok(()),
+            Statement::CreateDomain(_) => self.create_domain(statement, false),
             Statement::AlterTable(alter) => {
                 let table = self.catalog.find_table(&object_name(&alter.name)?)?;
                 self.migrations.push(Migration::Rebuild(table));
@@ -123,14 +136,6 @@ impl Schema<'_> {
                 }
                 Ok(())
             }
-            // These extensions only offer things. Whatever of them is missing is refused where it is used.
-            Statement::CreateExtension(create)
-                if ["pgcrypto", "uuid-ossp", "btree_gist", "plpgsql"]
-                    .contains(&&*fold(&create.name)) =>
-            {
-                Ok(())
-            }
-            Statement::Comment { .. } => Ok(()),
             other => Err(unsupported(other)),
         }
     }
@@ -157,6 +162,69 @@ impl Schema<'_> {
         let mut binder = Binder::new(self.catalog, self.locale);
         binder.scope().add(Named::table(self.catalog.table(table), Source::OWN_ROW))?;
         Ok(binder)
+    }
+
+    fn create_domain(&mut self, statement: &Statement, not_null: bool) -> SqlResult<()> {
+        let Statement::CreateDomain(create) = statement else { return Err(unsupported(statement)) };
+        refuse(&[(
+            create.collation.is_some() || self.catalog.domain_of(&create.data_type).is_some(),
+            "a domain with a collation, or over another",
+        )])?;
+        let check = |constraint: &ast::TableConstraint| match constraint {
+            ast::TableConstraint::Check(check) => Ok(check.clone()),
+            other => Err(unsupported(other)),
+        };
+        let base = Binder::new(self.catalog, self.locale).declared(&create.data_type)?;
+        let domain = Domain {
+            base,
+            default: create.default.clone(),
+            checks: create.constraints.iter().map(check).collect::<SqlResult<_>>()?,
+            not_null,
+        };
+        self.catalog.domains.insert(object_name(&create.name)?, Arc::new(domain));
+        Ok(())
+    }
+
+    /// A column of a domain has the domain's constraints as its own.
+    fn options_of(&self, column: &ast::ColumnDef) -> Vec<ast::ColumnOptionDef> {
+        let Some(domain) = self.catalog.domain_of(&column.data_type) else {
+            return column.options.clone();
+        };
+        let checks = domain.checks.iter().cloned().map(|mut check| {
+            let _ = ast::visit_expressions_mut(&mut check.expr, |expr| {
+                if matches!(expr, ast::Expr::Identifier(name) if fold(name) == "value") {
+                    *expr = ast::Expr::Identifier(column.name.clone());
+                }
+                std::ops::ControlFlow::<()>::Continue(())
+            });
+            (check.name.clone(), ColumnOption::Check(check))
+        });
+        let others = domain
+            .default
+            .clone()
+            .map(ColumnOption::Default)
+            .into_iter()
+            .chain(domain.not_null.then_some(ColumnOption::NotNull));
+        let inherited = checks
+            .chain(others.map(|option| (None, option)))
+            .map(|(name, option)| ast::ColumnOptionDef { name, option });
+        inherited.chain(column.options.iter().cloned()).collect()
+    }
+
+    fn set_default(&mut self, table: TableId, at: usize, value: &ast::Expr) -> SqlResult<()> {
+        (self.column(table, at).default, self.column(table, at).lacks_default) =
+            match self.column_expr(table, at, value) {
+                Err(error) if error.is_beyond_mvcc() => (
+                    None,
+                    Some(SqlError::unsupported(format!(
+                        "the default of {} ({})",
+                        self.column(table, at).name,
+                        error.what_is_lacking()
+                    ))),
+                ),
+                default => (Some(default?), None),
+            };
+        Ok(())
     }
 
     fn create_table(&mut self, create: &ast::CreateTable) -> SqlResult<()> {
@@ -187,7 +255,7 @@ impl Schema<'_> {
         columns.iter().try_for_each(|column| self.add_column(table, column))?;
         let mut all = Vec::new();
         for (at, column) in columns.iter().enumerate() {
-            for option in &column.options {
+            for option in &self.options_of(column) {
                 all.extend(self.apply_option(table, first + at, &column.name, option)?);
             }
         }
@@ -197,7 +265,33 @@ impl Schema<'_> {
             ast::TableConstraint::ForeignKey(_) => 2,
             _ => 1,
         });
-        all.iter().try_for_each(|constraint| self.add_constraint(table, constraint))
+        for constraint in &all {
+            match self.add_constraint(table, constraint) {
+                // A foreign key concerns its parent too, so that its whole table is set aside.
+                Err(error)
+                    if error.is_beyond_mvcc()
+                        && !matches!(constraint, ast::TableConstraint::ForeignKey(_)) =>
+                {
+                    let names = token::lex(&constraint.to_string())
+                        .unwrap_or_default()
+                        .tokens
+                        .iter()
+                        .filter_map(token::Token::name)
+                        .collect();
+                    let what =
+                        format!("the constraint `{constraint}` ({})", error.what_is_lacking());
+                    let obstacle = Obstacle {
+                        events: vec![Event::Insert, Event::Update],
+                        columns: Some(names),
+                        is_constraint: true,
+                        what,
+                    };
+                    self.catalog.table_mut(table).obstacles.push(obstacle);
+                }
+                added => added?,
+            }
+        }
+        Ok(())
     }
 
     fn add_column(&mut self, table: TableId, definition: &ast::ColumnDef) -> SqlResult<()> {
@@ -223,9 +317,10 @@ impl Schema<'_> {
             declared,
             not_null: false,
             default: None,
+            lacks_default: None,
             generation: Generation::Never,
         });
-        if serial.is_some() { self.number_column(table, at, &[]) } else { Ok(()) }
+        if serial.is_some() { self.number_column(table, at, None, &[]) } else { Ok(()) }
     }
 
     fn column(&mut self, table: TableId, at: usize) -> &mut Column {
@@ -267,15 +362,21 @@ impl Schema<'_> {
             }
             ColumnOption::Null => {}
             ColumnOption::NotNull => self.column(table, at).not_null = true,
-            ColumnOption::Default(value) => {
-                self.column(table, at).default = Some(self.column_expr(table, at, value)?)
-            }
+            ColumnOption::Default(value) => self.set_default(table, at, value)?,
+            // Text compares by code point here, as it does in these.
+            ColumnOption::Collation(name)
+                if ["C", "POSIX", "default"].contains(&&*object_name(name)?) => {}
             ColumnOption::Generated { generation_expr: Some(value), .. } => {
                 self.column(table, at).generation =
                     Generation::Stored(self.column_expr(table, at, value)?);
             }
             ColumnOption::Generated { generated_as, sequence_options, .. } => {
-                self.number_column(table, at, sequence_options.as_deref().unwrap_or_default())?;
+                self.number_column(
+                    table,
+                    at,
+                    None,
+                    sequence_options.as_deref().unwrap_or_default(),
+                )?;
                 if *generated_as == ast::GeneratedAs::Always {
                     self.column(table, at).generation = Generation::Identity;
                 }
@@ -293,14 +394,15 @@ impl Schema<'_> {
     }
 
     /// Gives a serial or identity column a sequence of its own.
-    fn number_column(
+    pub(super) fn number_column(
         &mut self,
         table: TableId,
         at: usize,
+        sequence_name: Option<String>,
         options: &[ast::SequenceOptions],
     ) -> SqlResult<()> {
         let Column { name, declared, .. } = self.column(table, at).clone();
-        let name = self.free_name(table, &[name], "seq");
+        let name = sequence_name.unwrap_or_else(|| self.free_name(table, &[name], "seq"));
         let sequence = self.add_sequence(name, options, &declared.ty, Some((table, at)))?;
         let next = Expr::new(
             Operator::Effect(Effect::NextValue),
@@ -356,7 +458,7 @@ impl Schema<'_> {
 
     fn alter(&mut self, table: TableId, operation: &AlterTableOperation) -> SqlResult<()> {
         match operation {
-            AlterTableOperation::AddConstraint { constraint, not_valid: false } => {
+            AlterTableOperation::AddConstraint { constraint, .. } => {
                 self.add_constraint(table, constraint)
             }
             AlterTableOperation::DropConstraint { if_exists, name, .. } => {
@@ -381,7 +483,7 @@ impl Schema<'_> {
                     AlterColumnOperation::SetNotNull => self.column(table, at).not_null = true,
                     AlterColumnOperation::DropNotNull => self.column(table, at).not_null = false,
                     AlterColumnOperation::SetDefault { value } => {
-                        self.column(table, at).default = Some(self.column_expr(table, at, value)?)
+                        self.set_default(table, at, value)?
                     }
                     AlterColumnOperation::DropDefault => {
                         self.column(table, at).default =
@@ -430,7 +532,9 @@ impl Schema<'_> {
         let catalog = &mut *self.catalog;
         Ok(match kind {
             ObjectType::View => catalog.views.remove(name).is_some(),
-            ObjectType::Type => catalog.enums.remove(name).is_some(),
+            ObjectType::Type => {
+                catalog.enums.remove(name).is_some() || catalog.domains.remove(name).is_some()
+            }
             ObjectType::Sequence => {
                 catalog.find_sequence(name).map(|at| catalog.sequences[at].name.clear()).is_ok()
             }
@@ -456,6 +560,7 @@ impl Schema<'_> {
                     ));
                 }
                 catalog.foreign_keys.retain(|key| key.parent != table && key.child != table);
+                catalog.exclusions.retain(|exclusion| exclusion.table != table);
                 catalog.views.retain(|_, view| !view.reads.contains(&table));
                 let owned = catalog
                     .sequences

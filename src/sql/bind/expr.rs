@@ -69,6 +69,11 @@ impl Binder<'_> {
                 format: None,
             } => {
                 let expr = self.expr(expr)?;
+                let domain = self.catalog.domain_of(data_type);
+                super::refuse(&[(
+                    domain.is_some_and(|domain| domain.not_null || !domain.checks.is_empty()),
+                    "a cast to a domain that has constraints",
+                )])?;
                 self.cast(expr, &self.declared(data_type)?, Coercion::Explicit)
             }
             Ast::UnaryOp { op: Unary::Plus, expr } => self.expr(expr),
@@ -117,9 +122,9 @@ impl Binder<'_> {
             | ast::Value::EscapedStringLiteral(text)
             | ast::Value::UnicodeStringLiteral(text) => Ok(literal(text)),
             ast::Value::DollarQuotedString(quoted) => Ok(literal(&quoted.value)),
-            ast::Value::Placeholder(name) => {
-                Err(SqlError::syntax(format!("there is no parameter {name}: write its value in")))
-            }
+            ast::Value::Placeholder(name) => self.column(&[ast::Ident::new(name)]).map_err(|_| {
+                SqlError::syntax(format!("there is no parameter {name}: write its value in"))
+            }),
             other => Err(unsupported(other)),
         }
     }
@@ -138,6 +143,9 @@ impl Binder<'_> {
             return self.folded(Expr::new(Operator::Arithmetic(arithmetic), args, ty));
         }
         let name = op.to_string();
+        if left.ty == Type::Bytes || right.ty == Type::Bytes {
+            return Err(SqlError::unsupported(format!("the operator {name} on bytea")));
+        }
         let is_string = |expr: &Expr| expr.ty.is_text() || expr.ty == Type::Unknown;
         let is_container = |expr: &Expr| matches!(expr.ty, Type::Jsonb | Type::Array(_));
         match (op, name.strip_prefix('!')) {

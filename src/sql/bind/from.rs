@@ -10,7 +10,8 @@ use super::scope::{self, Columns, Named};
 use super::{Binder, object_name, refuse, sources_of, unsupported};
 use crate::sql::expr::{Comparison, Expr, Operator, Sources};
 use crate::sql::plan::block::{Block, Relation};
-use crate::sql::plan::{Body, Estimate, JoinKind, TableLock};
+use crate::sql::plan::{Body, Estimate, JoinKind, Select, TableLock};
+use crate::sql::routine::Returns;
 use crate::sql::value::{Type, Value};
 use crate::sql::{SqlError, SqlResult};
 
@@ -76,7 +77,7 @@ impl Binder<'_> {
             matches!(join.join_operator, JoinOperator::Right(_) | JoinOperator::RightOuter(_))
         };
         let nullable = nullable || joined.joins.iter().any(is_right);
-        let start = self.scope().columns.len();
+        let (start, first_relation) = (self.scope().columns.len(), self.scope().relations.len());
         let mut block = self.factor(&joined.relation, nullable)?;
         for join in &joined.joins {
             let (kind, constraint) = match &join.join_operator {
@@ -87,6 +88,10 @@ impl Binder<'_> {
                 | JoinOperator::LeftOuter(on)
                 | JoinOperator::Right(on)
                 | JoinOperator::RightOuter(on) => (JoinKind::Left, on),
+                JoinOperator::FullOuter(on) => {
+                    block = self.full_join(block, (start, first_relation), &join.relation, on)?;
+                    continue;
+                }
                 _ => return Err(unsupported(join)),
             };
             let middle = self.scope().columns.len();
@@ -110,6 +115,69 @@ impl Binder<'_> {
             block.join(kind, other, on);
         }
         Ok(block)
+    }
+
+    /// Each side becomes a query that gives all its columns, and the scope is pointed at the join of
+    /// the two. The left side's names start at these places in the scope.
+    fn full_join(
+        &mut self,
+        left: Block,
+        (start, first_relation): (usize, usize),
+        factor: &TableFactor,
+        on: &JoinConstraint,
+    ) -> SqlResult<Block> {
+        let (middle, middle_relation) = (self.scope().columns.len(), self.scope().relations.len());
+        let (right, source) = (self.factor(factor, false)?, self.new_source(None)?);
+        let (mut width, mut sides) = (0, Vec::new());
+        let ends = (self.scope().columns.len(), self.scope().relations.len());
+        for (from, columns, relations) in [
+            (left, start..middle, first_relation..middle_relation),
+            (right, middle..ends.0, middle_relation..ends.1),
+        ] {
+            let scope = self.scope();
+            let (mut names, mut output) = (Vec::new(), Vec::new());
+            for (name, expr) in scope.columns[columns]
+                .iter_mut()
+                .chain(scope.relations[relations].iter_mut().flat_map(|named| &mut named.columns))
+            {
+                names.push(name.clone());
+                output.push(std::mem::replace(expr, Expr::column(source, width, expr.ty.clone())));
+                width += 1;
+            }
+            sides.push(
+                self.finish(Draft { select: Select { from, output, ..Select::default() }, names })?,
+            );
+        }
+        let on = match on {
+            JoinConstraint::On(condition) => self.conjuncts(Some(condition))?,
+            JoinConstraint::Using(names) => {
+                let tests = self.using(
+                    &names.iter().map(object_name).collect::<SqlResult<Vec<_>>>()?,
+                    start,
+                    middle,
+                    false,
+                )?;
+                for ((_, merged), test) in self.scope().columns[start..].iter_mut().zip(&tests) {
+                    *merged =
+                        Expr::new(Operator::Coalesce, test.args.clone(), test.args[0].ty.clone());
+                }
+                tests
+            }
+            _ => return Err(SqlError::unsupported("this form of FULL JOIN")),
+        };
+        let [left, right] = [0, 1].map(|side| &self.queries[sides[side].0]);
+        let outer = (left.outer | right.outer | sources_of(&on)) - source.into();
+        let (columns, rows) = (
+            [&left.columns[..], &right.columns].concat(),
+            left.estimate.rows + right.estimate.rows,
+        );
+        let query = self.add_query(
+            Body::FullJoin { left: sides[0], right: sides[1], source, on },
+            columns,
+            outer,
+            Estimate::of_rows(rows),
+        );
+        Ok(Block::of(Relation::Derived { source, query, shared: false, outer }))
     }
 
     /// Equates the named columns of the two sides, and shows each pair once, at the front.
@@ -140,7 +208,7 @@ impl Binder<'_> {
         self.pairwise(&Operator::Compare(Comparison::Equal), left_keys, right_keys)
     }
 
-    fn factor(&mut self, factor: &TableFactor, nullable: bool) -> SqlResult<Block> {
+    pub(super) fn factor(&mut self, factor: &TableFactor, nullable: bool) -> SqlResult<Block> {
         let ((block, named), alias) = match factor {
             TableFactor::NestedJoin { table_with_joins, alias: None } => {
                 return self.joined(table_with_joins, nullable);
@@ -161,8 +229,25 @@ impl Binder<'_> {
                 with_ordinality: false,
                 ..
             } => {
-                let args = self.argument_list(args)?;
-                (self.row_function(&object_name(name)?, args, alias.as_ref())?, alias)
+                let name = object_name(name)?;
+                let rows = match self.resolve(&name, args)? {
+                    Some((routine, args)) => {
+                        let is_scalar = matches!(routine.returns, Returns::Value(_));
+                        let query = self.routine_rows(routine, args);
+                        let (block, mut columns) = self.derived(query, false)?;
+                        columns
+                            .iter_mut()
+                            .zip(alias)
+                            .filter(|_| is_scalar)
+                            .for_each(|((name, _), alias)| *name = super::fold(&alias.name));
+                        (block, Named { name, columns, lockable: Sources::default() })
+                    }
+                    None => {
+                        let args = self.argument_list(args)?;
+                        self.row_function(&name, args, alias.as_ref())?
+                    }
+                };
+                (rows, alias)
             }
             TableFactor::UNNEST {
                 alias,
@@ -194,6 +279,7 @@ impl Binder<'_> {
         {
             return Ok(cte);
         }
+        self.catalog.refuse_if_set_aside(&name)?;
         if let Some(view) = self.catalog.views.get(&name) {
             let draft =
                 Draft { names: view.columns.clone(), ..self.as_seen_from(0, 0, &view.query)? };

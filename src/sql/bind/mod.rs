@@ -7,13 +7,18 @@ mod call;
 mod coerce;
 mod constraint;
 mod ddl;
+mod definitions;
 mod expr;
 mod from;
 mod locking;
+mod merge;
 mod predicate;
 mod query;
+mod routine;
 mod scope;
 mod select;
+mod set_aside;
+mod window;
 mod write;
 
 use std::collections::BTreeMap;
@@ -22,11 +27,13 @@ use sqlparser::ast;
 
 use super::catalog::{Catalog, TableId};
 use super::expr::{Expr, OneRow, QueryId, Source, Sources};
-use super::plan::{Body, Estimate, Plan, Planner, Query, TableLock};
+use super::plan::{Body, Estimate, IfLocked, Plan, Planner, Query, TableLock};
+use super::routine::{RoutineRef, Variables};
 use super::value::{Locale, Type, Value};
-use super::{SqlError, SqlResult, parse};
+use super::{SqlError, SqlResult, parse, token};
 pub use ddl::{Migration, apply_ddl};
 use query::{Cte, Draft};
+pub use routine::type_named;
 use scope::Scope;
 
 /// `BETWEEN` and its kin copy their operands, so a short statement can ask for a vast expression.
@@ -51,40 +58,46 @@ struct Binder<'a> {
     operators: usize,
     /// Whether an integer may stand for a boolean, as it must for engines that have none.
     integer_truth: bool,
+    /// Whether a name that is both a variable's and a column's is an error.
+    variables_conflict: bool,
 }
 
-/// Plans a statement. With `changed`, it may read a changed row of that table as `old` and `new`,
-/// which the caller supplies side by side as [`Source::OWN_ROW`]; foreign keys work that way.
+/// Plans a statement. The caller supplies the values of `variables` as [`Source::OWN_ROW`].
 pub fn plan(
-    statement: &ast::Statement,
+    sql: &str,
     catalog: &Catalog,
     locale: &Locale,
-    changed: Option<TableId>,
-) -> SqlResult<Plan> {
+    variables: &Variables,
+) -> SqlResult<(Plan, IfLocked)> {
     let mut binder = Binder::new(catalog, locale);
-    if let Some(table) = changed.map(|table| catalog.table(table)) {
-        let twice = table
-            .columns
-            .iter()
-            .chain(&table.columns)
-            .map(|column| (column.name.clone(), column.declared.ty.clone()));
-        let mut old = scope::columns_of(Source::OWN_ROW, twice);
-        let new = old.split_off(table.columns.len());
-        for (name, columns) in [("old", old), ("new", new)] {
-            binder.scope().add(scope::Named {
-                name: name.into(),
-                columns,
-                lockable: Sources::default(),
-            })?;
+    binder.declare(variables);
+    let mut if_locked = IfLocked::Wait;
+    let root = match parse::statement(sql) {
+        _ if sql.get(..2).is_some_and(|verb| verb.eq_ignore_ascii_case("do")) => {
+            let block = super::routine::anonymous(&token::lex(sql).unwrap_or_default().tokens)?;
+            binder.routine_rows(RoutineRef(block.into()), Vec::new())
         }
-    }
-    let root = match statement {
-        ast::Statement::Query(query) => binder.query(query)?,
-        ast::Statement::Lock(lock) => binder.lock_tables(lock)?,
-        other => binder.write(other)?,
+        Ok(ast::Statement::Query(query)) => binder.query(&query)?,
+        Ok(ast::Statement::Lock(lock)) => {
+            if_locked = if lock.nowait { IfLocked::Fail } else { IfLocked::Wait };
+            binder.lock_tables(&lock)?
+        }
+        Ok(ast::Statement::Call(call)) => {
+            let ast::FunctionArguments::List(list) = &call.args else {
+                return Err(unsupported(&call));
+            };
+            let (procedure, args) = binder
+                .resolve(&object_name(&call.name)?, &list.args)?
+                .ok_or_else(|| unsupported(&call))?;
+            binder.routine_rows(procedure, args)
+        }
+        other => binder.write(&other?)?,
     };
     let Binder { queries, side_effects, tables, table_locks, writes, .. } = binder;
-    Ok(Plan { queries, root, side_effects, source_count: tables.len(), table_locks, writes })
+    Ok((
+        Plan { queries, root, side_effects, source_count: tables.len(), table_locks, writes },
+        if_locked,
+    ))
 }
 
 /// Evaluates a condition over literals alone, as a scenario's guards and assertions are.
@@ -110,6 +123,7 @@ impl<'a> Binder<'a> {
             depth: 0,
             operators: 0,
             integer_truth: false,
+            variables_conflict: false,
         }
     }
 
@@ -202,11 +216,12 @@ fn name_parts(name: &ast::ObjectName) -> Vec<String> {
     name.0.iter().map(|part| part.as_ident().map_or_else(|| part.to_string(), fold)).collect()
 }
 
-/// A name without its schema. There is only the one.
+/// A name as PostgreSQL shows it: with its schema, unless that is on the usual search path.
 fn object_name(name: &ast::ObjectName) -> SqlResult<String> {
     match &name_parts(name)[..] {
         [name] => Ok(name.clone()),
         [schema, name] if schema == "public" || schema == "pg_catalog" => Ok(name.clone()),
-        _ => Err(SqlError::unsupported(format!("schemas other than public, as in {name}"))),
+        [schema, name] if schema != "information_schema" => Ok(format!("{schema}.{name}")),
+        _ => Err(SqlError::unsupported(name)),
     }
 }

@@ -124,6 +124,7 @@ impl Binder<'_> {
 
     /// The type in which two operands compare, or `None` where they already do as they are.
     fn comparable(&self, left: &Type, right: &Type) -> SqlResult<Option<Type>> {
+        left.refuse_opaque("comparing").and(right.refuse_opaque("comparing"))?;
         if left.is_integer() && right.is_integer() {
             return Ok(None);
         }

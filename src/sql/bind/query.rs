@@ -40,6 +40,7 @@ impl Draft {
     pub fn is_plain(&self) -> bool {
         let select = &self.select;
         select.grouping.is_none()
+            && select.windows.is_none()
             && select.order.is_empty()
             && select.distinct.is_none()
             && select.locks.is_empty()
@@ -51,8 +52,10 @@ impl Draft {
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> SqlResult<QueryId> {
-        if let SetExpr::Insert(write) | SetExpr::Update(write) | SetExpr::Delete(write) =
-            &*query.body
+        if let SetExpr::Insert(write)
+        | SetExpr::Update(write)
+        | SetExpr::Delete(write)
+        | SetExpr::Merge(write) = &*query.body
         {
             return self.with_ctes(query, |binder| binder.write(write));
         }
@@ -79,7 +82,13 @@ impl Binder<'_> {
         let outer = (select.from.outer() | sources_of(select.expressions())) - select.sources;
         let columns =
             names.into_iter().zip(select.output.iter().map(|expr| expr.ty.clone())).collect();
+        // Windows sort the rows anew and need them all, so no index can serve the order or the limit.
+        let after_windows = select
+            .windows
+            .is_some()
+            .then(|| (std::mem::take(&mut select.order), select.limit.take()));
         let (mut select, estimate) = self.planner().plan_select(select);
+        after_windows.into_iter().for_each(|kept| (select.order, select.limit) = kept);
         select.from = watching(select.from, watched, may_skip_sort);
         let query = self.add_query(Body::Select(Box::new(select)), columns, outer, estimate);
         self.queries[query.0].locks = locks;

@@ -5,7 +5,7 @@ use sqlparser::ast;
 use super::{Binder, fold};
 use crate::sql::catalog::Table;
 use crate::sql::expr::{Expr, Source, Sources};
-use crate::sql::plan::AggregateCall;
+use crate::sql::plan::{AggregateCall, Window};
 use crate::sql::value::Type;
 use crate::sql::{SqlError, SqlResult, SqlState};
 
@@ -20,6 +20,9 @@ pub struct Scope {
     pub columns: Columns,
     /// Collects aggregate calls, in the clauses that allow them.
     pub aggregates: Option<(Source, Vec<AggregateCall>)>,
+    /// The same for calls with OVER.
+    pub windows: Option<(Source, Vec<Window>)>,
+    pub named_windows: Vec<(String, ast::WindowSpec)>,
 }
 
 pub struct Named {
@@ -48,7 +51,7 @@ impl Named {
         let columns =
             table.columns.iter().map(|column| (column.name.clone(), column.declared.ty.clone()));
         Self {
-            name: table.name.clone(),
+            name: table.name.rsplit('.').next().unwrap_or_default().to_owned(),
             columns: columns_of(source, columns),
             lockable: source.into(),
         }
@@ -121,7 +124,7 @@ impl Binder<'_> {
 
     pub(super) fn relation(&self, qualifier: &[String]) -> SqlResult<&Named> {
         let name = match qualifier {
-            [schema, name] if schema == "public" => name.clone(),
+            [_schema, name] => name.clone(),
             other => other.join("."),
         };
         let mut relations = self.scopes.iter().rev().flat_map(|scope| &scope.relations);
@@ -136,6 +139,21 @@ impl Binder<'_> {
     pub(super) fn column(&self, path: &[ast::Ident]) -> SqlResult<Expr> {
         let path: Vec<String> = path.iter().map(fold).collect();
         let (qualifier, name) = (&path[..path.len() - 1], &path[path.len() - 1]);
+        let is_in = |scopes: &[Scope]| {
+            scopes.iter().any(|scope| scope.columns.iter().any(|(known, _)| known == name))
+        };
+        if self.variables_conflict
+            && qualifier.is_empty()
+            && self
+                .scopes
+                .split_at_checked(1)
+                .is_some_and(|(variables, tables)| is_in(variables) && is_in(tables))
+        {
+            return Err(SqlError::new(
+                SqlState::AMBIGUOUS_COLUMN,
+                format!("column reference \"{name}\" is ambiguous"),
+            ));
+        }
         let found = if qualifier.is_empty() {
             self.scopes
                 .iter()

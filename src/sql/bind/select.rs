@@ -1,5 +1,7 @@
 //! Binding one SELECT: its output, grouping, order, limits and row locks.
 
+use std::ops::ControlFlow;
+
 use sqlparser::ast::{self, Expr as Ast, SelectItem};
 
 use super::call::keyword_function;
@@ -29,6 +31,15 @@ impl Binder<'_> {
 
         let totals = self.new_source(None)?;
         self.scope().aggregates = Some((totals, Vec::new()));
+        if has_window(syntax, around) {
+            self.scope().windows = Some((self.new_source(None)?, Vec::new()));
+            for ast::NamedWindowDefinition(name, definition) in &syntax.named_window {
+                let ast::NamedWindowExpr::WindowSpec(spec) = definition else {
+                    return Err(unsupported(definition));
+                };
+                self.scope().named_windows.push((fold(name), spec.clone()));
+            }
+        }
         let columns = self.output(&syntax.projection, Some(&mut select.from))?;
         let having = self.conjuncts(syntax.having.as_ref())?;
         select.distinct = match &syntax.distinct {
@@ -46,6 +57,7 @@ impl Binder<'_> {
             self.order_and_limit(&mut select, query, &columns)?;
         }
         let calls = self.scope().aggregates.take().map_or(Vec::new(), |(_, calls)| calls);
+        select.windows = self.scope().windows.take().filter(|(_, windows)| !windows.is_empty());
         // GROUP BY prefers an input column to an output column of the same name.
         let key = |key: &Ast| match key {
             Ast::Identifier(_) => self.expr(key).or_else(|_| self.output_or_expr(key, &columns)),
@@ -53,6 +65,9 @@ impl Binder<'_> {
         };
         let keys: Vec<Expr> = group_by.iter().map(key).collect::<SqlResult<_>>()?;
 
+        keys.iter()
+            .chain(select.distinct.iter().flatten())
+            .try_for_each(|key| key.ty.refuse_opaque("grouping"))?;
         let names;
         (names, select.output) = columns.into_iter().unzip();
         if !calls.is_empty() || !keys.is_empty() || !having.is_empty() {
@@ -63,6 +78,7 @@ impl Binder<'_> {
             select.sources = totals.into();
             select.grouping = Some(Grouping { keys, calls, source: totals, having });
         }
+        select.sources |= select.windows.iter().map(|(source, _)| Sources::from(*source)).collect();
         for clause in around.iter().flat_map(|query| &query.locks) {
             self.lock_rows(&mut select, clause)?;
         }
@@ -150,8 +166,10 @@ impl Binder<'_> {
                 ),
             ])?;
             let descending = key.options.sort == Some(ast::OrderBySort::Desc);
+            let expr = self.output_or_expr(&key.expr, output)?;
+            expr.ty.refuse_opaque("sorting")?;
             Ok(SortKey {
-                expr: self.output_or_expr(&key.expr, output)?,
+                expr,
                 descending,
                 nulls_first: key.options.nulls_first.unwrap_or(descending),
             })
@@ -231,8 +249,8 @@ impl Binder<'_> {
         let not_allowed = |place: &str| {
             SqlError::new(SqlState::UNSUPPORTED, format!("row locks cannot be applied to {place}"))
         };
-        if select.grouping.is_some() || select.distinct.is_some() {
-            return Err(not_allowed("aggregates, GROUP BY or DISTINCT"));
+        if select.grouping.is_some() || select.distinct.is_some() || select.windows.is_some() {
+            return Err(not_allowed("aggregates, windows, GROUP BY or DISTINCT"));
         }
         let parts = clause.of.as_ref().map(name_parts).unwrap_or_default();
         let mode = match parts.first().map(String::as_str) {
@@ -277,11 +295,21 @@ impl Binder<'_> {
     }
 }
 
+/// A statement has only so many sources, so one is set apart for windows only where there are any.
+fn has_window(select: &ast::Select, around: Option<&ast::Query>) -> bool {
+    let stop_at_one = |expr: &Ast| match expr {
+        Ast::Function(ast::Function { over: Some(_), .. }) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    ast::visit_expressions(&select.projection, stop_at_one).is_break()
+        || around
+            .is_some_and(|query| ast::visit_expressions(&query.order_by, stop_at_one).is_break())
+}
+
 /// Returns the GROUP BY list, having refused every clause that is not PostgreSQL's or not built.
 fn refuse_foreign_clauses(select: &ast::Select) -> SqlResult<&[Ast]> {
     refuse(&[
         (select.into.is_some(), "SELECT INTO"),
-        (!select.named_window.is_empty(), "WINDOW"),
         (select.qualify.is_some(), "QUALIFY"),
         (select.top.is_some(), "TOP"),
         (select.exclude.is_some(), "EXCLUDE"),

@@ -7,7 +7,7 @@ use super::from::plain_table;
 use super::locking::watching;
 use super::scope::Named;
 use super::{Binder, fold, object_name, refuse, unsupported};
-use crate::sql::catalog::{Column, Generation, Index, Table, TableId};
+use crate::sql::catalog::{Column, Exclusion, Generation, Index, Obstacle, Table, TableId};
 use crate::sql::expr::{Expr, QueryId, Source, Sources};
 use crate::sql::parse::{self, BRIDGE_QUOTE};
 use crate::sql::plan::block::{Block, Relation};
@@ -15,14 +15,15 @@ use crate::sql::plan::{
     Action, Assignments, Body, ConflictUpdate, Estimate, IfLocked, Node, OnConflict, RowLock,
     TableLock, Write,
 };
+use crate::sql::routine::Event;
 use crate::sql::value::cast::Coercion;
 use crate::sql::{SqlError, SqlResult, SqlState};
 
 #[derive(Clone, Copy)]
-struct Target<'a> {
-    id: TableId,
-    table: &'a Table,
-    source: Source,
+pub(super) struct Target<'a> {
+    pub id: TableId,
+    pub table: &'a Table,
+    pub source: Source,
 }
 
 impl<'a> Binder<'a> {
@@ -32,11 +33,12 @@ impl<'a> Binder<'a> {
             ast::Statement::Insert(insert) => binder.insert(insert),
             ast::Statement::Update(update) => binder.update(update),
             ast::Statement::Delete(delete) => binder.delete(delete),
+            ast::Statement::Merge(merge) => binder.merge_into(merge),
             other => Err(unsupported(other)),
         })
     }
 
-    fn target(&mut self, name: &ast::ObjectName) -> SqlResult<Target<'a>> {
+    pub(super) fn target(&mut self, name: &ast::ObjectName) -> SqlResult<Target<'a>> {
         let id = self.catalog.find_table(&object_name(name)?)?;
         self.lock_table(id, TableLock::RowExclusive);
         Ok(Target { id, table: self.catalog.table(id), source: self.new_source(Some(id))? })
@@ -61,13 +63,32 @@ impl<'a> Binder<'a> {
         Ok((target, block))
     }
 
-    fn finish_write(
+    pub(super) fn finish_write(
         &mut self,
         target: Target,
         action: Action,
         returning: Option<&[ast::SelectItem]>,
         estimate: Estimate,
     ) -> SqlResult<QueryId> {
+        for (event, assigned) in action.events() {
+            let is_concerned = |columns: &Vec<String>| {
+                event != Event::Update
+                    || assigned.iter().any(|at| columns.contains(&target.table.columns[*at].name))
+            };
+            let stands_in_the_way = |obstacle: &&Obstacle| {
+                obstacle.events.contains(&event)
+                    && obstacle.columns.as_ref().is_none_or(is_concerned)
+                    && !(obstacle.is_constraint && self.catalog.trusts_rows)
+            };
+            if let Some(obstacle) = target.table.obstacles.iter().find(stands_in_the_way) {
+                return Err(SqlError::unsupported(format!(
+                    "{}, which this {} of {} would reach",
+                    obstacle.what,
+                    event.word(),
+                    target.table.name
+                )));
+            }
+        }
         let (mut columns, mut exprs) = (Vec::new(), Vec::new());
         for (name, expr) in self.output(returning.unwrap_or_default(), None)? {
             let expr = self.settled(expr)?;
@@ -135,13 +156,13 @@ impl<'a> Binder<'a> {
         self.finish_write(target, Action::Delete { from }, delete.returning.as_deref(), estimate)
     }
 
-    fn plan_target(&mut self, mut block: Block) -> SqlResult<(Node, Estimate)> {
+    pub(super) fn plan_target(&mut self, mut block: Block) -> SqlResult<(Node, Estimate)> {
         let watched = self.narrow_locks(&mut block, false)?;
         let (node, estimate) = self.planner().plan_target(block);
         Ok((watching(node, watched, false), estimate))
     }
 
-    fn assignments(
+    pub(super) fn assignments(
         &mut self,
         table: &Table,
         assignments: &[ast::Assignment],
@@ -170,10 +191,15 @@ impl<'a> Binder<'a> {
         Ok(set)
     }
 
-    fn column_value(&mut self, column: &Column, syntax: &Ast, overriding: bool) -> SqlResult<Expr> {
+    pub(super) fn column_value(
+        &mut self,
+        column: &Column,
+        syntax: &Ast,
+        overriding: bool,
+    ) -> SqlResult<Expr> {
         match syntax {
             Ast::Identifier(word) if word.quote_style.is_none() && fold(word) == "default" => {
-                Ok(default_of(column))
+                default_of(column)
             }
             _ => {
                 let expr = self.expr(syntax)?;
@@ -257,10 +283,10 @@ impl<'a> Binder<'a> {
         let source = self.new_source(None)?;
         let value =
             |(at, column): (usize, &Column)| match filled.iter().position(|listed| *listed == at) {
-                Some(position) => Expr::column(source, position, column.declared.ty.clone()),
+                Some(position) => Ok(Expr::column(source, position, column.declared.ty.clone())),
                 None => default_of(column),
             };
-        let values = columns.iter().enumerate().map(value).collect();
+        let values = columns.iter().enumerate().map(value).collect::<SqlResult<_>>()?;
 
         let mut named = Named::table(target.table, target.source);
         named.name = insert.table_alias.as_ref().map_or(named.name, |alias| fold(&alias.alias));
@@ -309,14 +335,32 @@ impl<'a> Binder<'a> {
         let indexes = target.table.indexes.iter().enumerate();
         let arbiters: Vec<usize> =
             indexes.filter(|(_, index)| index.unique && handles(index)).map(|(at, _)| at).collect();
-        if arbiters.is_empty() && clause.conflict_target.is_some() {
+        let is_arbiter = |exclusion: &Exclusion| {
+            exclusion.table == target.id
+                && match &clause.conflict_target {
+                    Some(ast::ConflictTarget::OnConstraint(name)) => {
+                        object_name(name).is_ok_and(|name| name == exclusion.name)
+                    }
+                    other => other.is_none(),
+                }
+        };
+        let exclusions: Vec<usize> =
+            itertools::Itertools::positions(self.catalog.exclusions.iter(), is_arbiter).collect();
+        refuse(&[(
+            exclusions.iter().any(|at| {
+                self.catalog.exclusions[*at].timing.is_deferrable
+                    || !matches!(clause.action, ast::OnConflictAction::DoNothing)
+            }),
+            "this ON CONFLICT beside an exclusion or deferrable constraint",
+        )])?;
+        if arbiters.is_empty() && exclusions.is_empty() && clause.conflict_target.is_some() {
             return Err(SqlError::new(
                 SqlState::BAD_REFERENCE,
                 "there is no unique or exclusion constraint matching the ON CONFLICT specification",
             ));
         }
         let ast::OnConflictAction::DoUpdate(update) = &clause.action else {
-            return Ok(OnConflict { arbiters, update: None });
+            return Ok(OnConflict { arbiters, exclusions, update: None });
         };
         if clause.conflict_target.is_none() {
             return Err(SqlError::syntax(
@@ -332,7 +376,11 @@ impl<'a> Binder<'a> {
         );
         self.scope().relations.pop();
         self.scope().columns.truncate(target.table.columns.len());
-        Ok(OnConflict { arbiters, update: Some(ConflictUpdate { excluded, set, condition }) })
+        Ok(OnConflict {
+            arbiters,
+            exclusions,
+            update: Some(ConflictUpdate { excluded, set, condition }),
+        })
     }
 
     /// LOCK TABLE is a plan that takes its table locks and does nothing else.
@@ -355,8 +403,11 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn default_of(column: &Column) -> Expr {
-    column.default.clone().unwrap_or_else(|| null(column.declared.ty.clone()))
+pub(super) fn default_of(column: &Column) -> SqlResult<Expr> {
+    column.lacks_default.clone().map_or_else(
+        || Ok(column.default.clone().unwrap_or_else(|| null(column.declared.ty.clone()))),
+        Err,
+    )
 }
 
 fn insert_table(insert: &ast::Insert) -> SqlResult<&ast::ObjectName> {

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
-use super::{json_functions, number_functions, text_functions, time_functions};
+use super::{json_functions, number_functions, range_functions, text_functions, time_functions};
 use crate::sql::value::{Locale, Type, Value};
 use crate::sql::{SqlError, SqlResult};
 
@@ -43,10 +43,16 @@ pub(super) fn function(
 }
 
 static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
-    [number_functions::all(), text_functions::all(), time_functions::all(), json_functions::all()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        number_functions::all(),
+        text_functions::all(),
+        time_functions::all(),
+        json_functions::all(),
+        range_functions::all(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 });
 
 impl Builtin {

@@ -3,6 +3,7 @@
 use super::builtin::check_length;
 use super::{Comparison, Effect, Expr, Operator, Source, Subquery};
 use crate::sql::SqlError;
+use crate::sql::routine::Routine;
 use crate::sql::value::{Declared, Locale, Row, Value, cast, number};
 
 /// What an expression needs from whoever runs it.
@@ -14,6 +15,7 @@ pub trait Runtime {
     fn column(&self, source: Source, index: usize) -> Value;
     fn subquery(&mut self, subquery: Subquery, test: Option<&Expr>) -> Result<Value, Self::Halt>;
     fn effect(&mut self, effect: Effect, args: &[Value]) -> Result<Value, Self::Halt>;
+    fn call(&mut self, routine: &Routine, args: &[Value]) -> Result<Value, Self::Halt>;
 
     /// Counts the bytes of a value against any limit on work.
     fn weigh(&mut self, _bytes: usize) -> Result<(), SqlError> {
@@ -52,6 +54,10 @@ impl Runtime for OneRow<'_> {
 
     fn subquery(&mut self, _: Subquery, _: Option<&Expr>) -> Result<Value, SqlError> {
         Err(SqlError::syntax("a subquery is not allowed here"))
+    }
+
+    fn call(&mut self, routine: &Routine, _: &[Value]) -> Result<Value, SqlError> {
+        Err(SqlError::unsupported(format!("calling {} here", routine.name)))
     }
 
     fn effect(&mut self, _: Effect, _: &[Value]) -> Result<Value, SqlError> {
@@ -153,6 +159,10 @@ impl Expr {
                 values if values.iter().any(Value::is_null) => Value::Null,
                 values => runtime.effect(*effect, &values)?,
             },
+            Operator::Routine(routine) => {
+                let values = Self::eval_all(args, runtime)?;
+                runtime.call(routine, &values)?
+            }
             Operator::Subquery(subquery) => runtime.subquery(*subquery, args.first())?,
         })
     }

@@ -5,12 +5,14 @@ pub mod builtin;
 mod eval;
 mod json_functions;
 mod number_functions;
+mod range_functions;
 mod text_functions;
 mod time_functions;
 
 use std::cmp::Ordering;
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
+use super::routine::RoutineRef;
 use super::value::cast::Coercion;
 use super::value::number::Arithmetic;
 use super::value::{Modifier, Type, Value};
@@ -131,6 +133,7 @@ pub enum Operator {
     Array,
     Subscript,
     Call(&'static Builtin),
+    Routine(RoutineRef),
     Effect(Effect),
     Subquery(Subquery),
 }
@@ -190,6 +193,7 @@ pub enum Effect {
     RandomUuid,
     Sleep,
     Setting,
+    SetSetting,
     NextValue,
     CurrentValue,
     LastValue,
@@ -266,12 +270,20 @@ impl Expr {
 
     /// Whether evaluating it twice could give two answers, or do something twice.
     pub fn is_volatile(&self) -> bool {
-        self.any(&|expr| matches!(expr.op, Operator::Effect(effect) if !matches!(effect, Effect::TransactionTime | Effect::StatementTime)))
+        self.any(&|expr| match &expr.op {
+            Operator::Effect(effect) => {
+                !matches!(effect, Effect::TransactionTime | Effect::StatementTime)
+            }
+            Operator::Routine(routine) => routine.is_volatile,
+            _ => false,
+        })
     }
 
     /// Whether it depends on nothing but the rows at hand.
     pub fn is_pure(&self) -> bool {
-        !self.any(&|expr| matches!(expr.op, Operator::Effect(_) | Operator::Subquery(_)))
+        !self.any(&|expr| {
+            matches!(expr.op, Operator::Effect(_) | Operator::Routine(_) | Operator::Subquery(_))
+        })
     }
 
     /// A table's own expression, as it reads in a query where that table is `source`.

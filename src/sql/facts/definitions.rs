@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Facts, RowOrder, Uses};
 use crate::sql::token::{self, Kind, Token};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Definitions {
     routines: BTreeMap<String, Vec<Facts>>,
     views: BTreeMap<String, Vec<Facts>>,

@@ -26,6 +26,8 @@ bitflags::bitflags! {
         const UNSEEN_CODE = 1 << 12;
         /// It limits its own waits, whatever its session has set.
         const OWN_TIMEOUT = 1 << 13;
+        /// Its code may make, change or refresh an object of the schema.
+        const DEFINES = 1 << 14;
 
         const ADVISORY_LOCK = Self::TRANSACTION_LOCK.bits() | Self::SESSION_LOCK.bits();
     }
@@ -46,7 +48,7 @@ const CALLS: [(Uses, &str); 11] = [
         Uses::CHANCE,
         "random rand randomblob random_bytes gen_random_bytes gen_salt uuid_short txid_current \
         pg_current_xact_id pg_current_snapshot pg_backend_pid connection_id timeofday \
-        unix_timestamp unixepoch last_insert_id last_insert_rowid",
+        unix_timestamp unixepoch last_insert_rowid",
     ),
     (
         Uses::RESHAPING,
@@ -89,7 +91,7 @@ const HARMLESS: &str = "coalesce nullif greatest least mod row array any all som
     jsonb_array_elements jsonb_array_elements_text jsonb_each json_each int4range int8range numrange \
     tsrange tstzrange daterange isempty generate_series unnest rank dense_rank values nextval currval \
     lastval setval pg_get_serial_sequence current_setting pg_typeof version database user \
-    current_user session_user current_schema current_database changes row_count found_rows";
+    current_user session_user current_schema current_database changes row_count found_rows last_insert_id";
 
 fn is_among(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))

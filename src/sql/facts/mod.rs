@@ -43,7 +43,7 @@ pub struct Facts {
     /// The names that it gives to columns of its result.
     aliases: BTreeSet<String>,
     /// The tables and views that it writes.
-    targets: BTreeSet<String>,
+    pub targets: BTreeSet<String>,
     /// The columns that it sets without regard to what they held.
     replaced_columns: BTreeSet<String>,
     /// It can delete or replace whole rows.
@@ -99,6 +99,15 @@ impl Facts {
         uses.set(Uses::STORED_CLOCK, uses.contains(Uses::CLOCK));
         if has(&["skip", "locked"]) {
             uses |= Uses::OTHERS_LOCKS;
+        }
+        // The first word is that of the routine's own definition.
+        if tokens.iter().skip(1).any(|word| word.is_any("create alter drop refresh"))
+            || tokens
+                .windows(2)
+                .any(|pair| pair[0].is("execute") && !pair[1].is_any("function procedure"))
+            || tokens.first().is_some_and(|verb| verb.is("refresh"))
+        {
+            uses |= Uses::DEFINES;
         }
         let names_timeout =
             |token: &Token| token.word().or(token.text()).is_some_and(functions::is_timeout);

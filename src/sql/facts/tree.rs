@@ -218,7 +218,7 @@ impl Visitor for Walk {
         self.search_by(&select.selection);
         self.search_by(&select.from);
         if select.into.is_some() {
-            self.facts.uses |= Uses::UNSEEN_CODE;
+            self.facts.uses |= Uses::UNSEEN_CODE | Uses::DEFINES;
         }
         if select.from.iter().any(|table| !table.joins.is_empty()) {
             // USING and NATURAL join on columns that no expression names.

@@ -42,13 +42,19 @@ impl Planner<'_> {
         let extreme = extreme_order(&select).filter(|_| block.items.len() == 1);
         let goal = match &extreme {
             Some(order) => Goal { order: std::slice::from_ref(order), limit: Some(1.0) },
-            None if select.grouping.is_some() || select.distinct.is_some() => Goal::default(),
+            None if select.grouping.is_some()
+                || select.distinct.is_some()
+                || select.windows.is_some() =>
+            {
+                Goal::default()
+            }
             None => Goal { order: &select.order, limit },
         };
         let Joined { mut node, mut estimate, ordered, .. } = self.plan_block(block, goal);
         let Select {
             sources,
             grouping,
+            windows,
             mut order,
             distinct,
             locks,
@@ -77,6 +83,7 @@ impl Planner<'_> {
                 from: node,
                 sources,
                 grouping,
+                windows,
                 order,
                 distinct,
                 locks,

@@ -12,6 +12,7 @@ mod join;
 use super::catalog::TableId;
 use super::expr::aggregate::Aggregate;
 use super::expr::{Comparison, Expr, QueryId, Source, Sources};
+use super::routine::{Event, RoutineRef};
 use super::value::Type;
 pub use estimate::{Estimate, rows_per_page};
 pub use join::Planner;
@@ -48,6 +49,14 @@ pub enum Body {
     /// `generate_series(start, stop, step)`
     Series(Vec<Expr>),
     Unnest(Expr),
+    Call(RoutineRef, Vec<Expr>),
+    /// Its rows are a row of each side by side, and `on` finds them under `source`.
+    FullJoin {
+        left: QueryId,
+        right: QueryId,
+        source: Source,
+        on: Vec<Expr>,
+    },
     Combine {
         how: Combination,
         all: bool,
@@ -79,6 +88,8 @@ pub struct Select<From = Node> {
     pub from: From,
     pub sources: Sources,
     pub grouping: Option<Grouping>,
+    /// Their values make up the row of the source.
+    pub windows: Option<(Source, Vec<Window>)>,
     pub order: Vec<SortKey>,
     pub distinct: Option<Vec<Expr>>,
     pub locks: Vec<RowMark>,
@@ -104,6 +115,36 @@ pub struct AggregateCall {
     pub filter: Vec<Expr>,
     pub order: Vec<SortKey>,
     pub ty: Type,
+}
+
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub function: WindowFunction,
+    pub args: Vec<Expr>,
+    pub partition: Vec<Expr>,
+    pub order: Vec<SortKey>,
+    pub frame: (Edge, Edge),
+}
+
+#[derive(Clone, Debug)]
+pub enum WindowFunction {
+    RowNumber,
+    Rank,
+    DenseRank,
+    First,
+    Last,
+    /// `lag` is -1, and `lead` 1.
+    Neighbour(isize),
+    Aggregate(AggregateCall),
+}
+
+/// Where a window's frame starts or ends.
+#[derive(Clone, Copy, Debug)]
+pub enum Edge {
+    Unbounded,
+    /// With the rows that sort alike to the present one.
+    Peers,
+    Rows(isize),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -267,12 +308,84 @@ pub enum Action {
     Delete {
         from: Node,
     },
+    Merge {
+        from: Node,
+        matched: Vec<MergeClause>,
+        unmatched: Vec<MergeClause>,
+    },
+}
+
+#[derive(Debug)]
+pub struct MergeClause {
+    pub condition: Vec<Expr>,
+    pub step: MergeStep,
+}
+
+#[derive(Debug)]
+pub enum MergeStep {
+    Insert(Vec<Expr>),
+    Update(Assignments),
+    Delete,
+    Nothing,
+}
+
+impl Action {
+    /// What it may do to a row, each with the columns that it then sets.
+    pub fn events(&self) -> Vec<(Event, Vec<usize>)> {
+        let update =
+            |set: &Assignments| (Event::Update, set.iter().map(|(column, _)| *column).collect());
+        let (insert, delete) = ((Event::Insert, Vec::new()), (Event::Delete, Vec::new()));
+        match self {
+            Self::Insert { on_conflict, .. } => [insert]
+                .into_iter()
+                .chain(
+                    on_conflict
+                        .iter()
+                        .flat_map(|clause| &clause.update)
+                        .map(|clause| update(&clause.set)),
+                )
+                .collect(),
+            Self::Update { set, .. } => vec![update(set)],
+            Self::Delete { .. } => vec![delete],
+            Self::Merge { matched, unmatched, .. } => {
+                let event = |clause: &MergeClause| match &clause.step {
+                    MergeStep::Insert(_) => Some(insert.clone()),
+                    MergeStep::Update(set) => Some(update(set)),
+                    MergeStep::Delete => Some(delete.clone()),
+                    MergeStep::Nothing => None,
+                };
+                unmatched.iter().chain(matched).filter_map(event).collect()
+            }
+        }
+    }
+}
+
+impl Plan {
+    /// For evaluating an expression that reads no table.
+    pub fn empty() -> Self {
+        Self {
+            queries: Vec::new(),
+            root: QueryId(0),
+            side_effects: Vec::new(),
+            source_count: 1,
+            table_locks: Vec::new(),
+            writes: false,
+        }
+    }
+}
+
+impl Window {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.args.iter().chain(&self.partition).chain(self.order.iter().map(|key| &key.expr))
+    }
 }
 
 #[derive(Debug)]
 pub struct OnConflict {
     /// The unique indexes whose conflicts it handles.
     pub arbiters: Vec<usize>,
+    /// The same of the exclusion constraints, by their places in the catalog.
+    pub exclusions: Vec<usize>,
     pub update: Option<ConflictUpdate>,
 }
 
@@ -294,6 +407,9 @@ impl<From> Select<From> {
         self.output
             .iter()
             .chain(grouping)
+            .chain(
+                self.windows.iter().flat_map(|(_, windows)| windows).flat_map(Window::expressions),
+            )
             .chain(order)
             .chain(self.distinct.iter().flatten())
             .chain(&self.offset)

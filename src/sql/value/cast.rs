@@ -4,6 +4,7 @@ use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
 
 use super::datetime::{self, DAY};
 use super::interval::Interval;
+use super::range::{Cut, Range};
 use super::{Declared, Locale, Modifier, Type, Value, json, number};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
@@ -142,7 +143,32 @@ fn read(text: &str, ty: &Type, locale: &Locale) -> SqlResult<Value> {
                 })?;
             Value::Enum(definition.labels[rank].clone(), rank as u32)
         }
-        Type::Text | Type::Unknown | Type::Any | Type::Void | Type::Array(_) => Value::text(text),
+        Type::Bytes => {
+            let digits = match text.strip_prefix("\\x") {
+                Some(digits) => hex::encode(hex::decode(digits).map_err(|_| invalid())?),
+                None if text.contains('\\') => {
+                    return Err(SqlError::unsupported("bytea in the escape format"));
+                }
+                None => hex::encode(text),
+            };
+            Value::text(format!("\\x{digits}"))
+        }
+        Type::Range(_) if word.eq_ignore_ascii_case("empty") => {
+            Range::between(Cut::Last, Cut::First)
+        }
+        Type::Range(element) => {
+            let (open, rest) = word.split_at_checked(1).ok_or_else(invalid)?;
+            let (inside, close) =
+                rest.split_at_checked(rest.len().saturating_sub(1)).ok_or_else(invalid)?;
+            let bound = |(text, _): &(String, bool)| {
+                if text.is_empty() { Ok(Value::Null) } else { read(text, element, locale) }
+            };
+            let [lower, upper] = &split_fields(inside)[..] else { return Err(invalid()) };
+            Range::of(bound(lower)?, bound(upper)?, &[open, close].concat())?
+        }
+        Type::Text | Type::Unknown | Type::Any | Type::Void | Type::Array(_) | Type::Opaque(_) => {
+            Value::text(text)
+        }
     })
 }
 

@@ -5,6 +5,7 @@ pub mod datetime;
 pub mod interval;
 pub mod json;
 pub mod number;
+pub mod range;
 mod types;
 
 use std::cmp::Ordering;
@@ -46,6 +47,7 @@ pub enum Value {
     /// A label and its rank in its type.
     Enum(Arc<str>, u32),
     Array(Row),
+    Range(Arc<range::Range>),
 }
 
 impl Value {
@@ -126,6 +128,7 @@ impl Value {
             Self::Instant(micros) => locale.print_instant(*micros),
             Self::Interval(interval) => interval.to_string(),
             Self::Uuid(id) => id.to_string(),
+            Self::Range(range) => range.print(locale),
             Self::Jsonb(document) => json::print(document),
             Self::Array(items) => {
                 format!("{{{}}}", items.iter().map(|item| item.print_element(locale)).join(","))
@@ -164,6 +167,7 @@ impl Ord for Value {
             (Jsonb(a), Jsonb(b)) => json::compare(a, b),
             (Enum(_, a), Enum(_, b)) => a.cmp(b),
             (Array(a), Array(b)) => a.cmp(b),
+            (Range(a), Range(b)) => a.cmp(b),
             _ => self.as_int().cmp(&other.as_int()),
         }
     }
@@ -199,6 +203,7 @@ impl Hash for Value {
             Self::Uuid(id) => id.hash(state),
             Self::Jsonb(document) => document.hash(state),
             Self::Array(items) => items.hash(state),
+            Self::Range(range) => range.hash(state),
             _ => self.as_int().hash(state),
         }
     }

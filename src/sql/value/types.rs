@@ -30,6 +30,11 @@ pub enum Type {
     Jsonb,
     Enum(Arc<EnumType>),
     Array(Arc<Type>),
+    Range(Arc<Type>),
+    /// Kept as the text that PostgreSQL prints, which sorts as the bytes do.
+    Bytes,
+    /// A type that the engine does not know, by its name. Its values can be stored and fetched.
+    Opaque(Arc<str>),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -66,7 +71,7 @@ const LADDERS: [&[Type]; 3] = [
 ];
 
 /// The first spelling is the one that messages use.
-const SPELLINGS: [(Type, &[&str]); 18] = [
+const SPELLINGS: [(Type, &[&str]); 19] = [
     (Type::Bool, &["boolean", "bool"]),
     (Type::SmallInt, &["smallint", "int2"]),
     (Type::Int, &["integer", "int", "int4"]),
@@ -84,10 +89,31 @@ const SPELLINGS: [(Type, &[&str]); 18] = [
     (Type::Uuid, &["uuid"]),
     (Type::Json, &["json"]),
     (Type::Jsonb, &["jsonb"]),
+    (Type::Bytes, &["bytea"]),
     (Type::Void, &["void"]),
 ];
 
 impl Type {
+    pub const RANGES: [(&'static str, Self); 6] = [
+        ("int4range", Self::Int),
+        ("int8range", Self::BigInt),
+        ("numrange", Self::Numeric),
+        ("tsrange", Self::Timestamp),
+        ("tstzrange", Self::Instant),
+        ("daterange", Self::Date),
+    ];
+
+    /// Only the real type knows which of its values are equal, or what becomes of one.
+    pub fn refuse_opaque(&self, what: &str) -> crate::sql::SqlResult<()> {
+        match self {
+            Self::Opaque(name) => {
+                Err(crate::sql::SqlError::unsupported(format!("{what} values of the type {name}")))
+            }
+            Self::Array(element) => element.refuse_opaque(what),
+            _ => Ok(()),
+        }
+    }
+
     pub fn array_of(element: Type) -> Self {
         Self::Array(Arc::new(element))
     }
@@ -131,6 +157,13 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Enum(definition) => f.write_str(&definition.name),
+            Self::Opaque(name) => f.write_str(name),
+            Self::Range(element) => f.write_str(
+                Self::RANGES
+                    .iter()
+                    .find(|(_, known)| *known == **element)
+                    .map_or("range", |(name, _)| name),
+            ),
             Self::Array(element) => write!(f, "{element}[]"),
             _ => f.write_str(
                 SPELLINGS
@@ -161,6 +194,9 @@ impl Declared {
             }
             None => (spelling, Vec::new()),
         };
+        if let Some((_, element)) = Type::RANGES.into_iter().find(|(known, _)| *known == name) {
+            return Some(Type::Range(element.into()).into());
+        }
         let ty = SPELLINGS.iter().find(|(_, names)| names.contains(&name.as_str()))?.0.clone();
         let modifier = match (&ty, &numbers[..]) {
             (Type::Char, []) if name != "bpchar" => Modifier::Length(1),

@@ -1,0 +1,116 @@
+//! Exclusion constraints, of which a deferrable unique constraint is one with `=` on every column.
+//!
+//! Like a unique index, they look past every snapshot, and wait for a rival that has yet to commit.
+
+use super::trigger::Pending;
+use super::{Executor, Outcome, wait};
+use crate::mvcc::transaction::Check;
+use crate::mvcc::version::{Version, VersionId};
+use crate::mvcc::waiting::Until;
+use crate::sql::catalog::{Exclusion, TableId};
+use crate::sql::expr::{Expr, OneRow};
+use crate::sql::protocol::Resource;
+use crate::sql::value::{Row, Value};
+use crate::sql::{SqlError, SqlResult, SqlState};
+
+impl Executor<'_> {
+    pub(super) fn check_exclusions(
+        &mut self,
+        table: TableId,
+        id: VersionId,
+        row: &Row,
+    ) -> Outcome<()> {
+        let own = self
+            .schema
+            .catalog
+            .exclusions
+            .iter()
+            .enumerate()
+            .filter(|(_, exclusion)| exclusion.table == table);
+        for (at, exclusion) in own {
+            if !exclusion.timing.is_deferrable {
+                self.enforce_exclusion(at, id)?;
+                continue;
+            }
+            // Only the later of two rivals looks again, or else each would wait for the other.
+            let first_rival = |executor: &mut Self| {
+                Ok(executor.rivals(exclusion, row, Some(id))?.first().map(|(rival, _)| *rival))
+            };
+            if self.once(|journal| &mut journal.versions, first_rival)?.is_some() {
+                self.events.push_back(Pending::Check(Check::Exclusion(at, id)));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn enforce_exclusion(&mut self, at: usize, id: VersionId) -> Outcome<()> {
+        let exclusion = &self.schema.catalog.exclusions[at];
+        let enforce = |executor: &mut Self| {
+            let own = executor
+                .heap(exclusion.table)
+                .get(id)
+                .filter(|version| version.ended.is_none())
+                .map(|version| version.values.clone());
+            if !own.map_or(Ok(false), |row| executor.is_excluded(exclusion, &row, Some(id)))? {
+                return Ok(());
+            }
+            let (code, what) = match exclusion.is_unique {
+                true => (SqlState::UNIQUE, "duplicate key value violates unique"),
+                false => (SqlState::EXCLUSION, "conflicting key value violates exclusion"),
+            };
+            Err(SqlError::new(code, format!("{what} constraint \"{}\"", exclusion.name)).into())
+        };
+        self.once(|journal| &mut journal.steps, enforce)
+    }
+
+    /// Waits until that is certain.
+    pub(super) fn is_excluded(
+        &self,
+        exclusion: &Exclusion,
+        row: &Row,
+        own: Option<VersionId>,
+    ) -> Outcome<bool> {
+        let Some((_, rival)) = self.rivals(exclusion, row, own)?.into_iter().next() else {
+            return Ok(false);
+        };
+        let mut stamps =
+            [Some(rival.started), rival.ended.map(|ending| ending.stamp)].into_iter().flatten();
+        match stamps.find(|stamp| stamp.is_pending_for(self.txn().id)) {
+            Some(pending) => wait(
+                Until::Released(vec![pending.into()]),
+                Resource::Key(self.schema.row_ref(exclusion.table, &rival.values)),
+            ),
+            None => Ok(true),
+        }
+    }
+
+    /// The versions that conflict with a row, and are alive or may yet be.
+    fn rivals(
+        &self,
+        exclusion: &Exclusion,
+        row: &[Value],
+        own: Option<VersionId>,
+    ) -> SqlResult<Vec<(VersionId, &Version)>> {
+        let (locale, writer) = (&self.schema.locale, self.txn().id);
+        let keys = |row: &[Value]| {
+            let at_hand = &mut OneRow::new(row, locale);
+            Expr::all_hold(&exclusion.condition, at_hand)?
+                .then(|| Expr::eval_all(&exclusion.keys, at_hand))
+                .transpose()
+        };
+        let (Some(ours), mut rivals) = (keys(row)?, Vec::new()) else { return Ok(Vec::new()) };
+        for (id, version) in self.heap(exclusion.table).iter() {
+            if Some(id) != own
+                && version.ended.is_none_or(|ending| ending.stamp.is_pending_for(writer))
+                && let Some(theirs) = keys(&version.values)?
+                && Expr::all_hold(
+                    &exclusion.tests,
+                    &mut OneRow::new(&[&ours[..], &theirs].concat(), locale),
+                )?
+            {
+                rivals.push((id, version));
+            }
+        }
+        Ok(rivals)
+    }
+}

@@ -1,0 +1,128 @@
+//! Reading the files that a scenario is made of, and finding those that it names with `\i`.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::dump::{self, Dumps};
+use crate::error::{Error, Result, SourceFile};
+
+/// For a whole file, and for what of it is neither a dump nor the setup.
+pub const MAX_SETUP_BYTES: usize = 256 << 20;
+pub const MAX_SCRIPT_BYTES: usize = 8 << 20;
+
+/// Where more setup may come from.
+#[derive(Clone, Debug, Default)]
+pub struct Includes {
+    /// What `\i` is relative to. Text from a browser has none, and may read no file.
+    pub folder: Option<PathBuf>,
+    /// Those of `--setup`, which come first.
+    pub setups: Vec<PathBuf>,
+    /// What an earlier form of the scenario took from these same sources. Taking that again keeps
+    /// the same tables in play, whichever steps are left.
+    pub(super) known: Option<(Vec<Source>, Arc<Dumps>)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Source {
+    /// With its absolute path.
+    File(PathBuf),
+    Pasted(Arc<str>),
+}
+
+impl Source {
+    /// As a scenario in any folder would have it.
+    pub fn spelling(&self) -> String {
+        match self {
+            Self::File(path) => format!("\\i {}\n", path.display()),
+            Self::Pasted(text) => format!("{text}\n"),
+        }
+    }
+}
+
+pub fn absolute(path: &Path) -> Result<PathBuf> {
+    path.canonicalize()
+        .map_err(|error| Error::new(format!("cannot read {}: {error}", path.display())))
+}
+
+/// Each `\i` line from this place on, with the path that it gives.
+pub(super) fn include_lines(text: &str, from: usize) -> Vec<(Range<usize>, &str)> {
+    let line = regex_lite::Regex::new(
+        r"(?m)^[ \t]*\\(?:i|ir|include|include_relative)[ \t]+(.*?);?[ \t]*$",
+    )
+    .expect("the pattern is valid");
+    let backslashes =
+        memchr::memmem::find_iter(&text.as_bytes()[from..], b"\\i").map(|at| from + at);
+    let include = |at: usize| {
+        let start = text[..at].rfind('\n').map_or(0, |end| end + 1).max(from);
+        let found = line.captures(text[start..].lines().next()?)?;
+        Some((start..start + found.get(0)?.end(), found.get(1)?.as_str().trim_matches(['\'', '"'])))
+    };
+    let mut lines: Vec<_> = backslashes.filter_map(include).collect();
+    lines.dedup();
+    lines
+}
+
+pub fn read_file(path: &Path) -> Result<SourceFile> {
+    let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
+    let name = relative.unwrap_or(path).display().to_string();
+    if path.join("toc.dat").exists() {
+        return Err(not_plain(&name));
+    }
+    let file = std::fs::File::open(path)
+        .map_err(|error| Error::new(format!("cannot read {name}: {error}")))?;
+    if file.metadata().is_ok_and(|about| about.len() > MAX_SETUP_BYTES as u64) {
+        return Err(too_large(&name));
+    }
+    let text = read_text(file, &name)?;
+    // A lone CR, or one in a file whose lines do not end so, may be part of a value.
+    let has_crlf = text.split('\n').next().is_some_and(|line| line.ends_with('\r'));
+    Ok(SourceFile { text: if has_crlf { text.replace("\r\n", "\n") } else { text }, name })
+}
+
+fn too_large(name: &str) -> Error {
+    Error::new(format!("{name} is larger than the limit of {} MB", MAX_SETUP_BYTES >> 20))
+}
+
+fn not_plain(name: &str) -> Error {
+    Error::new(format!("{name} is an archive of pg_dump's, and not plain SQL"))
+        .help(format!("convert it: pg_restore --file dump.sql {name}"))
+}
+
+pub fn read_text(source: impl Read, name: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_SETUP_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Error::new(format!("cannot read {name}: {error}")))?;
+    match &bytes[..] {
+        _ if bytes.len() > MAX_SETUP_BYTES => return Err(too_large(name)),
+        _ if bytes.starts_with(b"PGDMP") || bytes.starts_with(b"toc.dat\0") => {
+            return Err(not_plain(name));
+        }
+        _ if bytes.starts_with(b"SQLite format 3\0") => {
+            return Err(Error::new(format!("{name} is a database of SQLite's, and not SQL"))
+                .help(format!("dump it: sqlite3 {name} .dump > dump.sql")));
+        }
+        [0x1f, 0x8b, ..] => {
+            return Err(Error::new(format!("{name} is compressed"))
+                .help(format!("unpack it: gunzip --keep {name}")));
+        }
+        [b'-' | b'/', ..]
+            if memchr::memmem::find(&bytes[..bytes.len().min(2000)], b"/*!").is_some() =>
+        {
+            bytes = dump::with_hexadecimal_blobs(&bytes)
+        }
+        _ => {}
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
+        Some(at) => Err(Error::new(format!(
+            "{name}, line {}: this is not UTF-8 text",
+            1 + text[..at].matches('\n').count()
+        ))
+        .help("save the file as UTF-8")),
+        None => Ok(text.into_owned()),
+    }
+}
