@@ -17,6 +17,7 @@ mod engine;
 mod error;
 mod explore;
 mod history;
+mod import;
 mod lab;
 mod mvcc;
 mod replicate;

@@ -5,6 +5,7 @@ mod check;
 mod clean;
 mod demands;
 mod explore;
+mod import;
 mod matrix;
 mod output;
 mod replicate;
@@ -55,6 +56,11 @@ enum Command {
     /// Find the levels and changes that make a scenario safe in every order
     #[command(after_help = "Example: isolab advise double-booking")]
     Advise(explore::Advise),
+    /// Make a scenario of an application's statement logs and its dump
+    #[command(
+        after_help = "Example: isolab import alice.log bob.log --setup dump.sql --output checkout.sql"
+    )]
+    Import(import::Arguments),
     /// Check recorded histories against consistency models
     #[command(
         after_help = "Example: isolab check history.edn --consistency-models snapshot-isolation"
@@ -221,6 +227,7 @@ pub fn main() -> ExitCode {
         Command::Matrix(arguments) => arguments.execute(&shared),
         Command::Explore(arguments) => arguments.execute(&shared),
         Command::Advise(arguments) => arguments.execute(&shared),
+        Command::Import(arguments) => arguments.execute(&shared),
         Command::Check(arguments) => arguments.execute(),
         Command::Stress(arguments) => arguments.execute(&shared),
         Command::Replicate(arguments) => arguments.execute(),

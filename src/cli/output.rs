@@ -66,6 +66,10 @@ pub fn refuse_overwriting(path: &Path, inputs: &[String]) -> Result<()> {
 }
 
 impl Output {
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+
     pub fn spare(&self, inputs: &[String]) -> Result<()> {
         self.output.as_deref().map_or(Ok(()), |path| refuse_overwriting(path, inputs))
     }

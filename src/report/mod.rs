@@ -8,6 +8,7 @@ pub mod clean;
 pub mod explore;
 pub mod history;
 pub mod html;
+pub mod import;
 pub mod json;
 pub mod layout;
 pub mod matrix;

@@ -24,6 +24,13 @@ pub struct Includes {
     pub(super) known: Option<(Vec<Source>, Arc<Dumps>)>,
 }
 
+impl Includes {
+    pub fn of_setups(setups: &[PathBuf]) -> Result<Self> {
+        let setups = setups.iter().map(|path| absolute(path)).collect::<Result<_>>()?;
+        Ok(Self { setups, ..Self::default() })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Source {
     /// With its absolute path.
@@ -48,37 +55,40 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
 
 /// Each `\i` line from this place on, with the path that it gives.
 pub(super) fn include_lines(text: &str, from: usize) -> Vec<(Range<usize>, &str)> {
-    let line = regex_lite::Regex::new(
-        r"(?m)^[ \t]*\\(?:i|ir|include|include_relative)[ \t]+(.*?);?[ \t]*$",
-    )
-    .expect("the pattern is valid");
-    let backslashes =
-        memchr::memmem::find_iter(&text.as_bytes()[from..], b"\\i").map(|at| from + at);
-    let include = |at: usize| {
-        let start = text[..at].rfind('\n').map_or(0, |end| end + 1).max(from);
-        let found = line.captures(text[start..].lines().next()?)?;
-        Some((start..start + found.get(0)?.end(), found.get(1)?.as_str().trim_matches(['\'', '"'])))
+    let line = regex_lite::Regex::new(r"^\\(?:i|ir|include|include_relative)[ \t]+(.*?);?[ \t]*$")
+        .expect("the pattern is valid");
+    let include = |span: Range<usize>| {
+        let path = line.captures(&text[span.clone()])?.get(1)?.as_str();
+        Some((span, path.trim_matches(['\'', '"'])))
     };
-    let mut lines: Vec<_> = backslashes.filter_map(include).collect();
-    lines.dedup();
-    lines
+    dump::client_lines(text, from).filter_map(include).collect()
+}
+
+/// A path as the user would type it.
+fn name_of(path: &Path) -> String {
+    let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
+    relative.unwrap_or(path).display().to_string()
 }
 
 pub fn read_file(path: &Path) -> Result<SourceFile> {
-    let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
-    let name = relative.unwrap_or(path).display().to_string();
+    let name = name_of(path);
     if path.join("toc.dat").exists() {
         return Err(not_plain(&name));
     }
+    let text = decode(read_bytes_of(path)?, &name)?;
+    // A lone CR, or one in a file whose lines do not end so, may be part of a value.
+    let has_crlf = text.split('\n').next().is_some_and(|line| line.ends_with('\r'));
+    Ok(SourceFile { text: if has_crlf { text.replace("\r\n", "\n") } else { text }, name })
+}
+
+pub fn read_bytes_of(path: &Path) -> Result<Vec<u8>> {
+    let name = name_of(path);
     let file = std::fs::File::open(path)
         .map_err(|error| Error::new(format!("cannot read {name}: {error}")))?;
     if file.metadata().is_ok_and(|about| about.len() > MAX_SETUP_BYTES as u64) {
         return Err(too_large(&name));
     }
-    let text = read_text(file, &name)?;
-    // A lone CR, or one in a file whose lines do not end so, may be part of a value.
-    let has_crlf = text.split('\n').next().is_some_and(|line| line.ends_with('\r'));
-    Ok(SourceFile { text: if has_crlf { text.replace("\r\n", "\n") } else { text }, name })
+    read_bytes(file, &name)
 }
 
 fn too_large(name: &str) -> Error {
@@ -91,6 +101,11 @@ fn not_plain(name: &str) -> Error {
 }
 
 pub fn read_text(source: impl Read, name: &str) -> Result<String> {
+    decode(read_bytes(source, name)?, name)
+}
+
+/// Refuses what is too large, or plainly no text.
+pub fn read_bytes(source: impl Read, name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source
         .take(MAX_SETUP_BYTES as u64 + 1)
@@ -109,12 +124,15 @@ pub fn read_text(source: impl Read, name: &str) -> Result<String> {
             return Err(Error::new(format!("{name} is compressed"))
                 .help(format!("unpack it: gunzip --keep {name}")));
         }
-        [b'-' | b'/', ..]
-            if memchr::memmem::find(&bytes[..bytes.len().min(2000)], b"/*!").is_some() =>
-        {
-            bytes = dump::with_hexadecimal_blobs(&bytes)
-        }
         _ => {}
+    }
+    Ok(bytes)
+}
+
+fn decode(mut bytes: Vec<u8>, name: &str) -> Result<String> {
+    let start = &bytes[..bytes.len().min(2000)];
+    if matches!(start, [b'-' | b'/', ..]) && memchr::memmem::find(start, b"/*!").is_some() {
+        bytes = dump::with_hexadecimal_blobs(&bytes);
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {

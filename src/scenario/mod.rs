@@ -27,7 +27,7 @@ use crate::sql::facts::{Definitions, Facts};
 use crate::sql::token::Token;
 use crate::sql::{SqlError, SqlState};
 pub use dump::{Dumps, ForeignKey, dialect_of, foreign_keys};
-pub use files::{Includes, absolute, read_file, read_text};
+pub use files::{Includes, absolute, read_bytes, read_bytes_of, read_file, read_text};
 pub use labels::Warning;
 pub use rules::{Cue, ErrorCode, Rules, Unit};
 pub use spec::Spec;
@@ -151,11 +151,7 @@ impl Script {
     pub fn open(argument: &str, setups: &[PathBuf]) -> Result<Self> {
         let path = Path::new(argument);
         let folder = path.parent().map(Path::to_owned);
-        let includes = Includes {
-            folder,
-            setups: setups.iter().map(|path| absolute(path)).collect::<Result<_>>()?,
-            known: None,
-        };
+        let includes = Includes { folder, ..Includes::of_setups(setups)? };
         if argument == "-" {
             return Self::parse_with(
                 "stdin",

@@ -123,6 +123,16 @@ pub fn pasted_length(text: &str, is_long: bool) -> usize {
     }
 }
 
+/// The lines for the client, such as `\i dump.sql`, that stand between statements from this place on.
+pub fn client_lines(text: &str, from: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut splitter = Splitter::new(text, Dialect::Postgres);
+    splitter.at = if text[from..].contains("\\i") { from } else { text.len() };
+    std::iter::from_fn(move || splitter.next().ok()?).filter_map(|piece| match piece {
+        Piece::Meta(line) => Some(line),
+        _ => None,
+    })
+}
+
 /// A statement that may be kept.
 struct Candidate {
     piece: Piece,
@@ -177,6 +187,10 @@ impl Dumps {
             dumps.statements.push(statements);
         }
         Ok(Self { files, ..dumps })
+    }
+
+    pub fn is_mariadbs(&self) -> bool {
+        self.files.iter().any(|file| has_line(&file.text, "-- MariaDB dump"))
     }
 
     fn dialect(&self) -> Dialect {
@@ -293,7 +307,8 @@ pub fn foreign_keys(setup: &[Statement], dialect: Dialect) -> Vec<ForeignKey> {
         let tokens = dialect.lex(&statement.sql.text).ok()?.tokens;
         let child = object::Object::of(&tokens)?.name.name;
         let key = |at: usize| {
-            let parent = object::Name::at(&tokens[at + 1..])?.0.name;
+            let (parent, taken) = object::Name::at(&tokens[at + 1..])?;
+            let parent_column = object::listed_names(&tokens[at + 1 + taken..]).pop();
             // The column stands in parentheses just before, or else starts its own definition.
             let mut depth = 0;
             let start = tokens[..at].iter().rposition(|token| {
@@ -305,7 +320,7 @@ pub fn foreign_keys(setup: &[Statement], dialect: Dialect) -> Vec<ForeignKey> {
             let is_constraint = tokens[start..at].iter().any(|token| token.is("foreign"));
             let column =
                 if is_constraint { tokens.get(at.checked_sub(2)?)? } else { &tokens[start + 1] };
-            Some(ForeignKey { child: child.clone(), column: column.name()?, parent })
+            Some(ForeignKey { child: child.clone(), column: column.name()?, parent: parent.name, parent_column })
         };
         Some(tokens.iter().positions(|token| token.is("references")).filter_map(key).collect_vec())
     };
@@ -321,4 +336,6 @@ pub struct ForeignKey {
     pub child: String,
     pub column: String,
     pub parent: String,
+    /// Where it is named.
+    pub parent_column: Option<String>,
 }

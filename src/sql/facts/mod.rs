@@ -49,7 +49,7 @@ pub struct Facts {
     /// It can delete or replace whole rows.
     replaces_rows: bool,
     /// The tables and views that it names, in lower case.
-    relations: BTreeSet<String>,
+    pub relations: BTreeSet<String>,
     /// The functions that it calls and that are not known to be built in.
     routines: BTreeSet<String>,
 }

@@ -1,0 +1,129 @@
+//! Which column each literal of a statement is meant for, told from its tokens.
+
+use std::ops::Range;
+
+use crate::engine::TableInfo;
+use crate::sql::object::{self, Name};
+use crate::sql::token::{self, Kind, Token};
+
+/// A literal that is stored in a column, or compared with it.
+pub struct Place {
+    pub table: usize,
+    pub column: usize,
+    pub value: String,
+    pub span: Range<usize>,
+    pub is_inserted: bool,
+}
+
+/// An INSERT into a known table.
+pub struct Insert {
+    pub table: usize,
+    /// One where a query gives them.
+    pub rows: usize,
+    pub places: Vec<Place>,
+}
+
+fn literal(token: &Token) -> Option<String> {
+    match &token.kind {
+        Kind::Number(number, _) => Some(number.clone()),
+        _ => token.text().map(str::to_owned),
+    }
+}
+
+/// The tokens without MySQL's backticks, which a scenario's reader leaves around their words.
+pub fn unquoted(tokens: &[Token]) -> Vec<Token> {
+    tokens.iter().filter(|token| token.kind != Kind::Char('`')).cloned().collect()
+}
+
+pub fn table_named(tables: &[TableInfo], name: &str) -> Option<usize> {
+    let last_part = |table: &TableInfo| table.name.rsplit('.').next().unwrap_or_default().trim_matches('"').to_owned();
+    tables.iter().position(|table| last_part(table).eq_ignore_ascii_case(name))
+}
+
+pub fn column_named(table: &TableInfo, name: &str) -> Option<usize> {
+    table.columns.iter().position(|column| column.eq_ignore_ascii_case(name))
+}
+
+/// The items between the parentheses that `tokens` start with, and what comes after those.
+pub fn listed(tokens: &[Token]) -> Option<(Vec<&[Token]>, &[Token])> {
+    tokens.first().filter(|open| open.kind == Kind::LParen)?;
+    let (mut items, mut start, mut depth) = (Vec::new(), 1, 0);
+    for (at, token) in tokens.iter().enumerate() {
+        depth += token.nesting() + i32::from(token.kind == Kind::LBracket) - i32::from(token.kind == Kind::RBracket);
+        if depth == 0 || (depth == 1 && token.kind == Kind::Comma) {
+            items.push(&tokens[start..at]);
+            start = at + 1;
+        }
+        if depth == 0 {
+            return Some((items, &tokens[start..]));
+        }
+    }
+    None
+}
+
+/// The literal that `tokens` start with, unless it is only the start of an expression.
+fn leading_literal(tokens: &[Token]) -> Option<(String, Range<usize>)> {
+    let (first, rest) = tokens.split_first()?;
+    let ends = |next: &Token| {
+        matches!(next.kind, Kind::DoubleColon | Kind::Comma | Kind::RParen | Kind::Word(_))
+    };
+    Some((literal(first).filter(|_| rest.first().is_none_or(ends))?, first.span.clone()))
+}
+
+impl Insert {
+    pub fn of(tokens: &[Token], tables: &[TableInfo]) -> Option<Self> {
+        let into = token::find_outermost(tokens, &["into"]).filter(|_| tokens[0].is("insert"))?;
+        let (name, taken) = Name::at(&tokens[into + 1..])?;
+        let table = table_named(tables, &name.name)?;
+        let mut rest = &tokens[into + 1 + taken..];
+        if token::starts_with(rest, &["as"]) {
+            rest = rest.get(2..)?;
+        }
+        let names = object::listed_names(rest);
+        let column = |at: usize| match &names[..] {
+            [] => Some(at).filter(|at| *at < tables[table].columns.len()),
+            _ => column_named(&tables[table], names.get(at)?),
+        };
+        rest = token::find_outermost(rest, &["values"]).map_or(&[], |at| &rest[at + 1..]);
+        let (mut rows, mut places) = (0, Vec::new());
+        while let Some((items, after)) = listed(rest) {
+            places.extend(items.iter().enumerate().filter_map(|(at, item)| {
+                let (value, span) = leading_literal(item)?;
+                Some(Place { table, column: column(at)?, value, span, is_inserted: true })
+            }));
+            rows += 1;
+            rest = after.split_first().filter(|(comma, _)| comma.kind == Kind::Comma).map_or(&[], |(_, more)| more);
+        }
+        Some(Self { table, rows: rows.max(1), places })
+    }
+}
+
+/// The literals in `column = literal`, `column <> literal` and `column IN (literal, …)`.
+pub fn compared(tokens: &[Token], tables: &[TableInfo]) -> Vec<Place> {
+    let table_at = |at: usize| table_named(tables, &tokens[at].name()?);
+    let is_named = |at: usize, name: &str| tokens.get(at).and_then(Token::name).is_some_and(|own| own == name);
+    let aliased = |alias: &str| {
+        let has_alias = |at: &usize| is_named(at + 1, alias) || (is_named(at + 1, "as") && is_named(at + 2, alias));
+        (0..tokens.len()).filter(has_alias).find_map(table_at).or_else(|| table_named(tables, alias))
+    };
+    let column_at = |at: usize| {
+        let name = tokens[at].name()?;
+        let with_column = |table: usize| Some((table, column_named(&tables[table], &name)?));
+        match &tokens[..at] {
+            [.., qualifier, dot] if dot.kind == Kind::Period => with_column(aliased(&qualifier.name()?)?),
+            _ => (0..at).rev().filter_map(table_at).find_map(with_column),
+        }
+    };
+    let places = |at: usize| {
+        let (operator, rest) = (&tokens[at], &tokens[at + 1..]);
+        let (column, items) = match operator.kind {
+            Kind::Eq | Kind::Neq => (at - 1, vec![rest]),
+            _ if operator.is("in") => ((at - 1).checked_sub(usize::from(tokens[at - 1].is("not")))?, listed(rest)?.0),
+            _ => return None,
+        };
+        let (table, column) = column_at(column)?;
+        let place = move |(value, span)| Place { table, column, value, span, is_inserted: false };
+        Some(items.into_iter().filter_map(leading_literal).map(place))
+    };
+    (1..tokens.len()).filter_map(places).flatten().collect()
+}
