@@ -1,53 +1,30 @@
-//! `isolab explore` and `isolab advise`.
+//! `isolab explore`.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
+use itertools::Itertools;
 
-use super::output::{self, Format, Output};
-use super::signals;
-use super::{ENGINE_HELP, Playing, Programs, Status, warn_of_labels};
-use crate::advise;
+use super::output;
+use super::search::{Engines, Search};
+use super::{Status, complain, warn_of_labels};
 use crate::cancel::Cancel;
-use crate::engine::{Engine, EngineChoice, Profile};
+use crate::engine::Level;
 use crate::error::{Error, Result};
-use crate::explore;
-use crate::explore::{Exploration, Options, Space};
-use crate::report;
-use crate::scenario::Script;
+use crate::explore::{self, Exploration, Options, Space};
+use crate::report::explore::Explored;
+use crate::report::{self, Medium};
 use crate::sql::command::Isolation;
 
-/// Flags that both commands have.
 #[derive(Args)]
-struct Search {
-    /// A catalogue name, a scenario or .spec file, or - for standard input
-    scenario: String,
-    #[arg(short, long, help = format!("{ENGINE_HELP} [default: mvcc]"))]
-    engine: Option<String>,
-    /// Check the results on this engine too
-    #[arg(long, value_name = "ENGINE")]
-    confirm: Option<String>,
-    /// Stop a search after this many runs [default: 50000 on mvcc, else 2000; none with --no-prune]
-    #[arg(long, value_name = "N")]
-    max_runs: Option<NonZeroUsize>,
-    /// How many cores to use [default: all]
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
-    jobs: Option<u16>,
-    #[command(flatten)]
-    playing: Playing,
-    #[command(flatten)]
-    programs: Programs,
-    #[arg(short, long, value_enum, default_value = "text")]
-    format: Format,
-    #[command(flatten)]
-    output: Output,
-}
-
-#[derive(Args)]
-pub struct Explore {
+pub struct Arguments {
+    /// Catalogue names, scenario or .spec files, or - for standard input
+    #[arg(required = true, value_name = "SCENARIO")]
+    scenarios: Vec<String>,
     #[command(flatten)]
     search: Search,
+    #[arg(short, long, value_enum, default_value = "text")]
+    format: Format,
     /// Play every order, even those known to be equivalent
     #[arg(long)]
     no_prune: bool,
@@ -59,186 +36,163 @@ pub struct Explore {
     save: Option<PathBuf>,
 }
 
-#[derive(Args)]
-#[command(mut_arg("level", |level| level.help("The level that the application runs at now [default: read committed]")))]
-pub struct Advise {
-    #[command(flatten)]
-    search: Search,
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// For a pull request
+    Markdown,
+    /// One file that needs no server
+    Html,
+    /// For a CI server: a test for each scenario and level
+    Junit,
 }
 
-type Engines = (Box<dyn Engine>, Option<Box<dyn Engine>>);
+/// Each argument, with what came of it.
+type Results<'a> = Vec<(&'a str, Result<Explored>)>;
 
-impl Search {
-    fn choice(&self) -> Result<EngineChoice> {
-        self.playing.engine(self.engine.as_deref().unwrap_or("mvcc"))
-    }
-
-    fn start(&self, cancel: &Cancel) -> Result<(Space, Engines)> {
-        let second =
-            self.confirm.as_deref().map(|argument| self.playing.engine(argument)).transpose()?;
-        self.output.spare(std::slice::from_ref(&self.scenario))?;
-        let space = Space::of_script(Script::open(&self.scenario, &self.programs.setup)?)?;
-        let rules = self.programs.rules(&space.scenario);
-        let space = space.with_rules(rules);
-        crate::threads::pool()
-            .num_threads(self.jobs.map_or(0, usize::from))
-            .build_global()
-            .map_err(Error::new)?;
-        signals::catch(cancel);
-        Ok((
-            space,
-            (self.choice()?.start(cancel)?, second.map(|choice| choice.start(cancel)).transpose()?),
-        ))
-    }
-}
-
-impl Explore {
+impl Arguments {
     pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
         let search = &self.search;
-        let profile = search.choice()?.profile;
-        let is_spec = search.scenario.ends_with(".spec") && search.playing.level.is_empty();
-        let levels = if is_spec {
-            vec![profile.level_for(Isolation::ReadCommitted)]
+        self.levels("")?;
+        // One bad file among several must not hide what the others show.
+        let stops_at_an_error = self.scenarios.len() == 1 && self.format != Format::Junit;
+        let spaces = self.scenarios.iter().map(|argument| search.open(argument)).collect_vec();
+        if let (true, [Err(error)]) = (stops_at_an_error, &spaces[..]) {
+            return Err(error.clone());
+        }
+        let included = spaces.iter().flatten().flat_map(|space| space.scenario.included_paths());
+        let flagged = search.programs.setup.iter().map(|path| path.display().to_string());
+        let inputs = self.scenarios.iter().cloned().chain(included).chain(flagged).collect_vec();
+        search.output.spare(&inputs)?;
+
+        let (mut engines, mut results) = (search.start(cancel)?, Results::new());
+        for (argument, space) in self.scenarios.iter().zip(spaces) {
+            let result = match space
+                .and_then(|space| self.explore(argument, &space, &mut engines, cancel))
+            {
+                Err(error) if stops_at_an_error || cancel.is_requested() => return Err(error),
+                result => result,
+            };
+            let is_interrupted = result
+                .iter()
+                .flat_map(|explored| &explored.explorations)
+                .any(|level| level.interrupted);
+            results.push((argument, result));
+            if is_interrupted {
+                break;
+            }
+        }
+        self.report(&results)?;
+        let explored = || results.iter().filter_map(|(_, result)| result.as_ref().ok());
+        let levels = explored().flat_map(|explored| &explored.explorations).collect_vec();
+        if let Some(path) = &self.save {
+            save(path, &levels, &inputs)?;
+        }
+        explored().for_each(|explored| warn_of_labels(&explored.scenario));
+        let errors = results.iter().filter_map(|(_, result)| result.as_ref().err());
+        Ok(if errors.map(complain).count() > 0 {
+            Status::Error
+        } else if levels.iter().any(|level| !level.findings.is_empty()) {
+            Status::Wrong
+        } else if levels.iter().all(|level| level.is_safe() && !level.interrupted) {
+            Status::Fine
         } else {
-            profile.levels_or_default(&search.playing.level)?
-        };
-        let (space, (mut engine, mut second)) = search.start(cancel)?;
+            Status::Undecided
+        })
+    }
+
+    /// A spec chooses its own levels, and expects PostgreSQL's default where it does not.
+    fn levels(&self, argument: &str) -> Result<Vec<&'static Level>> {
+        let (profile, asked) = (self.search.choice()?.profile, &self.search.playing.level);
+        if argument.ends_with(".spec") && asked.is_empty() {
+            Ok(vec![profile.level_for(Isolation::ReadCommitted)])
+        } else {
+            profile.levels_or_default(asked)
+        }
+    }
+
+    fn explore(
+        &self,
+        argument: &str,
+        space: &Space,
+        engines: &mut Engines,
+        cancel: &Cancel,
+    ) -> Result<Explored> {
         let spinner = output::spinner();
         let options = Options {
             prune: !self.no_prune,
             lists_outcomes: self.outcomes,
-            max_runs: search.max_runs.map(usize::from),
+            max_runs: self.search.max_runs.map(usize::from),
             cancel,
             progress: &|done| spinner.inc(done),
         };
         let mut explorations: Vec<Exploration> = Vec::new();
-        for level in levels {
-            spinner.set_message(level.name.clone());
-            explorations.push(explore::explore(&space, level, &mut *engine, options)?);
-            match (explorations.last_mut(), &mut second) {
+        for level in self.levels(argument)? {
+            spinner.set_message(format!(
+                "{} at {}",
+                report::printable(&space.scenario.name),
+                level.name
+            ));
+            explorations.push(explore::explore(space, level, &mut *engines.first, options)?);
+            match (explorations.last_mut(), &mut engines.second) {
                 (Some(last), _) if last.interrupted => break,
                 (Some(last), Some(second)) => last.confirm(&mut **second, cancel)?,
                 _ => {}
             }
         }
-        spinner.finish_and_clear();
-        let (scenario, second) = (&space.scenario, second.as_ref().map(|second| second.identity()));
-        match search.format {
-            Format::Text | Format::Markdown | Format::Html => {
-                search.output.page_in(search.format.medium(), &space.scenario.name, |page| {
-                    report::explore::text(scenario, engine.identity(), second, &explorations, page)
-                })?
-            }
-            Format::Json => search.output.write(&report::explore::json::document(
-                scenario,
-                engine.identity(),
-                &explorations,
-            ))?,
-        }
-        if let Some(path) = &self.save {
-            self.save(path, &explorations)?;
-        }
-        warn_of_labels(scenario);
-        let is_wrong = explorations.iter().any(|exploration| !exploration.findings.is_empty());
-        let is_safe = explorations
-            .iter()
-            .all(|exploration| exploration.is_safe() && !exploration.interrupted);
-        Ok(if is_wrong {
-            Status::Wrong
-        } else if is_safe {
-            Status::Fine
-        } else {
-            Status::Undecided
+        Ok(Explored {
+            scenario: space.scenario.clone(),
+            engine: engines.first.identity().clone(),
+            second: engines.second.as_ref().map(|second| second.identity().clone()),
+            explorations,
         })
     }
 
-    fn save(&self, path: &Path, explorations: &[Exploration]) -> Result<()> {
-        let is_file = path.extension().is_some_and(|extension| extension == "sql");
-        let findings = explorations.iter().flat_map(|exploration| {
-            exploration.findings.iter().map(|finding| (&exploration.level.name, finding))
-        });
-        for (level, finding) in findings.take(if is_file { 1 } else { usize::MAX }) {
-            let file = if is_file {
-                path.to_owned()
-            } else {
-                path.join(format!("{}-{level}-{}.sql", finding.scenario.name, finding.kind.name()))
-            };
-            output::refuse_overwriting(&file, std::slice::from_ref(&self.search.scenario))?;
-            if !is_file {
-                std::fs::create_dir_all(path).map_err(|error| {
-                    Error::new(format!("cannot make {}: {error}", path.display()))
-                })?;
+    fn report(&self, results: &Results) -> Result<()> {
+        let (output, detail) = (&self.search.output, self.search.verbosity.detail());
+        let medium = match (self.format, &results[..]) {
+            (Format::Junit, _) => {
+                return output.write(&report::explore::junit::document(results, detail));
             }
-            output::write_file(&file, &finding.scenario.file.text)?;
-            super::say(&format!("Replay it with: isolab run {} --level {level}", file.display()));
-        }
-        Ok(())
+            (Format::Json, [(_, Ok(only))]) if self.scenarios.len() == 1 => {
+                return output.write(&report::explore::json::document(only));
+            }
+            (Format::Json, _) => return output.write(&report::explore::json::of_several(results)),
+            (Format::Text, _) => Medium::Terminal,
+            (Format::Markdown, _) => Medium::Markdown,
+            (Format::Html, _) => Medium::Html,
+        };
+        let names =
+            results.iter().filter_map(|(_, result)| Some(&result.as_ref().ok()?.scenario.name));
+        output.page_in(medium, &{ names }.join(", "), |page| {
+            page.detail = detail;
+            report::explore::all(results, page);
+        })
     }
 }
 
-impl Advise {
-    pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
-        let search = &self.search;
-        // Advice is for a real database. Unless one is named, mvcc stands in for PostgreSQL.
-        let profile = if search.engine.is_some() {
-            search.choice()?.profile
-        } else {
-            Profile::named("postgres")?
-        };
-        let current = match &search.playing.level[..] {
-            [] => profile.level_for(Isolation::ReadCommitted),
-            [name] => profile.level(name)?,
-            _ => {
-                return Err(Error::new(
-                    "advise takes one --level: the one that the application runs at now",
-                ));
-            }
-        };
-        let (space, (mut engine, mut second)) = search.start(cancel)?;
-        let spinner = output::spinner();
-        let options = Options {
-            prune: true,
-            lists_outcomes: false,
-            max_runs: search.max_runs.map(usize::from),
-            cancel,
-            progress: &|done| spinner.inc(done),
-        };
-        let mut advice = advise::advise(
-            &space.scenario,
-            current,
-            &profile.levels_or_default(&[])?,
-            &mut *engine,
-            options,
-        )?;
-        if let Some(second) = &mut second {
-            advice.confirm(&mut **second, options)?;
+fn save(path: &Path, explorations: &[&Exploration], inputs: &[String]) -> Result<()> {
+    let is_file = path.extension().is_some_and(|extension| extension == "sql");
+    let findings = explorations.iter().flat_map(|exploration| {
+        exploration.findings.iter().map(|finding| (&exploration.level.name, finding))
+    });
+    let mut stems = Vec::new();
+    for (level, finding) in findings.take(if is_file { 1 } else { usize::MAX }) {
+        // Files in different folders may have one name.
+        let stem = format!("{}-{level}-{}", finding.scenario.name, finding.kind.name());
+        let twins = stems.iter().filter(|known| **known == stem).count();
+        let name =
+            if twins == 0 { format!("{stem}.sql") } else { format!("{stem}-{}.sql", twins + 1) };
+        let file = if is_file { path.to_owned() } else { path.join(name) };
+        stems.push(stem);
+        output::refuse_overwriting(&file, inputs)?;
+        if !is_file {
+            std::fs::create_dir_all(path)
+                .map_err(|error| Error::new(format!("cannot make {}: {error}", path.display())))?;
         }
-        spinner.finish_and_clear();
-        match search.format {
-            Format::Text | Format::Markdown | Format::Html => {
-                search.output.page_in(search.format.medium(), &space.scenario.name, |page| {
-                    report::advise::text(
-                        &advice,
-                        engine.identity(),
-                        second.as_ref().map(|second| second.identity()),
-                        page,
-                    )
-                })?
-            }
-            Format::Json => {
-                search.output.write(&report::advise::json::document(&advice, engine.identity()))?
-            }
-        }
-        warn_of_labels(&space.scenario);
-        let is_open = advice
-            .failures()
-            .any(|trial| trial.exploration.findings.is_empty() && trial.confirmed.is_none());
-        Ok(if advice.fixes().next().is_some() {
-            Status::Fine
-        } else if is_open {
-            Status::Undecided
-        } else {
-            Status::Wrong
-        })
+        output::write_file(&file, &finding.scenario.file.text)?;
+        super::say(&format!("Replay it with: isolab run {} --level {level}", file.display()));
     }
+    Ok(())
 }

@@ -54,6 +54,7 @@ impl Arguments {
                 .map(|argument| Script::open(argument, &[])?.into_scenario("matrix"))
                 .collect::<Result<_>>()?
         };
+        scenarios.iter().try_for_each(|scenario| self.output.spare(&scenario.included_paths()))?;
         signals::catch(cancel);
         let progress =
             output::progress(plan.iter().map(|(_, levels)| levels.len() * scenarios.len()).sum());

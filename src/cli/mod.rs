@@ -1,5 +1,6 @@
 //! Flags in, reports out.
 
+mod advise;
 mod catalogue;
 mod check;
 mod clean;
@@ -10,6 +11,7 @@ mod matrix;
 mod output;
 mod replicate;
 mod run;
+mod search;
 mod serve;
 mod signals;
 mod stress;
@@ -23,6 +25,7 @@ use crate::check::Validity;
 use crate::engine::EngineChoice;
 use crate::error::{Error, Result};
 use crate::lab::{Run, Verdict};
+use crate::report::Detail;
 use crate::scenario::{Rules, Scenario, Unit};
 use crate::threads::STACK_BYTES;
 
@@ -52,10 +55,10 @@ enum Command {
     Matrix(matrix::Arguments),
     /// Try every order of a scenario's steps, and show the simplest that goes wrong
     #[command(after_help = "Example: isolab explore write-skew --confirm postgres")]
-    Explore(explore::Explore),
+    Explore(explore::Arguments),
     /// Find the levels and changes that make a scenario safe in every order
     #[command(after_help = "Example: isolab advise double-booking")]
-    Advise(explore::Advise),
+    Advise(advise::Arguments),
     /// Make a scenario of an application's statement logs and its dump
     #[command(
         after_help = "Example: isolab import alice.log bob.log --setup dump.sql --output checkout.sql"
@@ -141,6 +144,19 @@ impl Programs {
             rules.retry_conflicts();
         }
         rules
+    }
+}
+
+#[derive(Args)]
+struct Verbosity {
+    /// Show every step, column and row, however long the report gets
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+impl Verbosity {
+    fn detail(&self) -> Detail {
+        if self.verbose { Detail::Full } else { Detail::Brief }
     }
 }
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::output::{self, Output};
 use super::signals;
-use super::{ENGINE_HELP, Playing, Programs, Status, complain, warn_of_labels};
+use super::{ENGINE_HELP, Playing, Programs, Status, Verbosity, complain, warn_of_labels};
 use crate::cancel::Cancel;
 use crate::engine::{Engine, Level};
 use crate::error::{Error, Result};
@@ -41,6 +41,8 @@ pub struct Arguments {
     deny: bool,
     #[arg(short, long, value_enum, default_value = "text")]
     format: Format,
+    #[command(flatten)]
+    verbosity: Verbosity,
     #[command(flatten)]
     output: Output,
 }
@@ -140,7 +142,10 @@ impl Arguments {
     fn report(&self, runs: &[Run]) -> Result<()> {
         let scenario = &runs[0].scenario;
         let page = |medium| {
-            self.output.page_in(medium, &scenario.name, |page| report::run::text::runs(runs, page))
+            self.output.page_in(medium, &scenario.name, |page| {
+                page.detail = self.verbosity.detail();
+                report::run::text::runs(runs, page)
+            })
         };
         match self.format {
             _ if self.step => self.step_through(runs),
@@ -167,7 +172,10 @@ impl Arguments {
         })?;
         while let Some((run, frame)) = frames.get(next) {
             self.output.write("\n")?;
-            self.output.page(|page| report::run::text::frame(run, *frame, page))?;
+            self.output.page(|page| {
+                page.detail = self.verbosity.detail();
+                report::run::text::frame(run, *frame, page)
+            })?;
             let waits = next + 1 < frames.len() && std::io::stdin().is_terminal();
             next = match waits.then(|| keyboard.read_key_raw()).transpose().map_err(Error::new)? {
                 Some(Key::Char('q') | Key::Escape | Key::CtrlC) => break,

@@ -46,15 +46,22 @@ pub fn is_chatter(statement: &Logged, earlier: &[Logged]) -> bool {
 
 /// `tokens` are a setting's name and its value.
 fn is_drivers_setting(tokens: &[Token]) -> bool {
-    let word = |token: &Token| token.word().or(token.text()).map(str::to_lowercase).or(token.name());
+    let word =
+        |token: &Token| token.word().or(token.text()).map(str::to_lowercase).or(token.name());
     let words = tokens.iter().filter_map(word).map(|word| word.trim_start_matches('@').to_owned());
-    let words: Vec<String> = words.filter(|word| !["session", "to", "zone", "false", ""].contains(&&**word)).collect();
+    let words: Vec<String> =
+        words.filter(|word| !["session", "to", "zone", "false", ""].contains(&&**word)).collect();
     let Some((name, values)) = words.split_first() else { return false };
     let is_among = |usual: &[&str]| {
-        values.iter().flat_map(|value| value.split(',')).all(|value| usual.contains(&value.trim().trim_matches('"')))
+        values
+            .iter()
+            .flat_map(|value| value.split(','))
+            .all(|value| usual.contains(&value.trim().trim_matches('"')))
     };
     match &**name {
-        "time" | "timezone" | "time_zone" => is_among(&["utc", "etc/utc", "gmt", "+00:00", "interval", "hour", "minute"]),
+        "time" | "timezone" | "time_zone" => {
+            is_among(&["utc", "etc/utc", "gmt", "+00:00", "interval", "hour", "minute"])
+        }
         "search_path" => is_among(&["public", "$user"]),
         _ => DRIVER_SETTINGS.split_whitespace().any(|part| name.starts_with(part)),
     }
@@ -63,9 +70,24 @@ fn is_drivers_setting(tokens: &[Token]) -> bool {
 /// Whether it asks about the schema, and names no table of the application's.
 fn reads_catalogue(tokens: &[Token]) -> bool {
     let sources = ["from", "join"].into_iter().flat_map(|word| Name::after(tokens, word));
-    let mut tables = sources.filter(|(_, rest)| rest.first().is_none_or(|next| next.kind != Kind::LParen));
+    let mut tables =
+        sources.filter(|(_, rest)| rest.first().is_none_or(|next| next.kind != Kind::LParen));
     tables.any(|(Name { schema, name }, _)| {
         schema.is_some_and(|schema| CATALOGUES.contains(&&*schema))
-            || ["pg_type", "pg_class", "pg_attribute", "pg_index", "pg_namespace", "pg_constraint", "pg_range", "pg_proc", "pg_settings", "pg_tables", "sqlite_master", "sqlite_schema"].contains(&&*name)
+            || [
+                "pg_type",
+                "pg_class",
+                "pg_attribute",
+                "pg_index",
+                "pg_namespace",
+                "pg_constraint",
+                "pg_range",
+                "pg_proc",
+                "pg_settings",
+                "pg_tables",
+                "sqlite_master",
+                "sqlite_schema",
+            ]
+            .contains(&&*name)
     })
 }

@@ -61,26 +61,36 @@ impl Schema {
     fn parent(&self, table: usize, column: usize) -> Option<usize> {
         let name = &self.tables[table].columns[column];
         let named = |name: &str| places::table_named(&self.tables, name);
-        let is_own = |key: &&ForeignKey| named(&key.child) == Some(table) && key.column.eq_ignore_ascii_case(name);
+        let is_own = |key: &&ForeignKey| {
+            named(&key.child) == Some(table) && key.column.eq_ignore_ascii_case(name)
+        };
         if let Some(key) = self.foreign_keys.iter().find(is_own) {
             let parent = named(&key.parent)?;
-            let is_to_key = |to: &String| places::column_named(&self.tables[parent], to) == self.key_of(parent);
+            let is_to_key =
+                |to: &String| places::column_named(&self.tables[parent], to) == self.key_of(parent);
             return key.parent_column.as_ref().is_none_or(is_to_key).then_some(parent);
         }
         let stem = name.strip_suffix("_id").filter(|_| self.key_of(table) != Some(column))?;
-        let plurals = [format!("{stem}s"), format!("{stem}es"), format!("{}ies", stem.trim_end_matches('y')), stem.to_owned()];
+        let plurals = [
+            format!("{stem}s"),
+            format!("{stem}es"),
+            format!("{}ies", stem.trim_end_matches('y')),
+            stem.to_owned(),
+        ];
         plurals.iter().find_map(|plural| named(plural))
     }
 
     /// The table that generates what this column holds. A key may itself be a foreign key.
     fn origin(&self, table: usize, column: usize) -> Option<usize> {
-        let first = self.parent(table, column).or((self.key_of(table) == Some(column)).then_some(table));
+        let first =
+            self.parent(table, column).or((self.key_of(table) == Some(column)).then_some(table));
         let next = |table: &usize| self.parent(*table, self.key_of(*table)?);
         std::iter::successors(first, next).take(self.tables.len()).last()
     }
 
     fn has_key(&self, table: usize, value: &str) -> bool {
-        self.key_of(table).is_none_or(|key| self.rows[table].iter().any(|row| row[key].as_deref() == Some(value)))
+        self.key_of(table)
+            .is_none_or(|key| self.rows[table].iter().any(|row| row[key].as_deref() == Some(value)))
     }
 }
 
@@ -98,27 +108,34 @@ impl<'a> Keys<'a> {
         let mut keys = Self { schema, statements, sources: Vec::new(), unknowns: Vec::new() };
         let (mut settled, mut drawn) = (BTreeSet::new(), Vec::new());
         for (at, statement) in statements.iter().enumerate() {
-            let tokens = places::unquoted(&statement.tokens);
+            let tokens = token::without_backticks(&statement.tokens);
             let insert = Insert::of(&tokens, &schema.tables);
             let inserted = insert.iter().flat_map(|insert| &insert.places);
             let compared = places::compared(&tokens, &schema.tables);
             for Place { table, column, value, span, is_inserted } in inserted.chain(&compared) {
                 let Some(origin) = schema.origin(*table, *column) else { continue };
-                let is_new = !settled.contains(&(origin, value.clone())) && !schema.has_key(origin, value);
-                let is_chosen = *is_inserted && origin == *table && schema.key_of(origin) == Some(*column);
-                let is_drawn = is_new && is_chosen && !drawn.is_empty() && value.parse::<i64>().is_ok();
+                let is_new =
+                    !settled.contains(&(origin, value.clone())) && !schema.has_key(origin, value);
+                let is_chosen =
+                    *is_inserted && origin == *table && schema.key_of(origin) == Some(*column);
+                let is_drawn =
+                    is_new && is_chosen && !drawn.is_empty() && value.parse::<i64>().is_ok();
                 if is_drawn {
                     keys.add_source(drawn.remove(0), origin, 1);
                 }
                 // What the request knew before it inserted anything, or chose itself, is not generated.
-                if is_new && (is_drawn || !is_chosen) && keys.sources.iter().any(|source| source.table == origin) {
+                if is_new
+                    && (is_drawn || !is_chosen)
+                    && keys.sources.iter().any(|source| source.table == origin)
+                {
                     keys.add_use(origin, value, (at, span.clone()));
                 } else {
                     settled.insert((origin, value.clone()));
                 }
             }
             drawn.extend(is_nextval(statement).then_some(at));
-            if let Some(Insert { table, rows, places }) = insert.filter(|_| statement.error.is_none())
+            if let Some(Insert { table, rows, places }) =
+                insert.filter(|_| statement.error.is_none())
                 && let Some(key) = schema.key_of(table)
                 && places.iter().all(|place| place.column != key)
             {
@@ -131,39 +148,74 @@ impl<'a> Keys<'a> {
     fn add_source(&mut self, statement: usize, table: usize, rows: usize) {
         let about = &self.schema.tables[table];
         let key = self.schema.key_of(table).map_or("id", |key| &about.columns[key]);
-        let stem = if key.to_lowercase().starts_with(&about.name.to_lowercase()) { key.to_owned() } else { format!("{}_{key}", about.name) };
+        let stem = if key.to_lowercase().starts_with(&about.name.to_lowercase()) {
+            key.to_owned()
+        } else {
+            format!("{}_{key}", about.name)
+        };
         // PostgreSQL cuts a name at 63 bytes.
-        let stem: String = stem.to_lowercase().chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(50).collect();
-        let names = (1..).map(|number| if number == 1 { format!("new_{stem}") } else { format!("new_{stem}_{number}") });
-        let variable = { names }.find(|name| self.sources.iter().all(|source| source.variable != *name));
-        self.sources.push(Source { statement, table, rows, variable: variable.unwrap_or_default() });
+        let stem: String = stem
+            .to_lowercase()
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
+            .take(50)
+            .collect();
+        let names = (1..).map(|number| {
+            if number == 1 { format!("new_{stem}") } else { format!("new_{stem}_{number}") }
+        });
+        let variable =
+            { names }.find(|name| self.sources.iter().all(|source| source.variable != *name));
+        self.sources.push(Source {
+            statement,
+            table,
+            rows,
+            variable: variable.unwrap_or_default(),
+        });
     }
 
     fn add_use(&mut self, table: usize, value: &str, place: (usize, Range<usize>)) {
         match self.unknowns.iter_mut().find(|known| known.table == table && known.value == value) {
             Some(known) => known.uses.push(place),
-            None => self.unknowns.push(Unknown { table, value: value.to_owned(), uses: vec![place] }),
+            None => {
+                self.unknowns.push(Unknown { table, value: value.to_owned(), uses: vec![place] })
+            }
         }
     }
 
     /// Which row each of a table's unknown literals is the key of.
     fn matches(&self, table: usize, played: &Played) -> Vec<(&Unknown, Slot)> {
         let sources = self.sources.iter().positions(|source| source.table == table);
-        let slots = sources.flat_map(|at| (0..self.sources[at].rows).map(move |row| (at, row))).collect_vec();
+        let slots = sources
+            .flat_map(|at| (0..self.sources[at].rows).map(move |row| (at, row)))
+            .collect_vec();
         let unknowns = self.unknowns.iter().filter(|unknown| unknown.table == table).collect_vec();
-        let is_in_time = |unknown: &Unknown, slot: &Slot| self.sources[slot.0].statement < unknown.uses[0].0;
+        let is_in_time =
+            |unknown: &Unknown, slot: &Slot| self.sources[slot.0].statement < unknown.uses[0].0;
         // A log that starts from the dump has the very keys that playing it gives.
         let gave = |unknown: &'_ Unknown, slot: &Slot| {
-            played.get(&self.sources[slot.0].variable).and_then(|keys| keys.get(slot.1)) == Some(&unknown.value)
+            played.get(&self.sources[slot.0].variable).and_then(|keys| keys.get(slot.1))
+                == Some(&unknown.value)
         };
         let exact = unknowns.iter().map(|unknown| {
-            slots.iter().find(|slot| is_in_time(unknown, slot) && gave(unknown, slot)).map(|slot| (*unknown, *slot))
+            slots
+                .iter()
+                .find(|slot| is_in_time(unknown, slot) && gave(unknown, slot))
+                .map(|slot| (*unknown, *slot))
         });
         // Otherwise they still rise, and are the highest.
         let rising = || {
-            let numbered: Vec<(i64, &Unknown)> = unknowns.iter().map(|unknown| Some((unknown.value.parse().ok()?, *unknown))).collect::<Option<_>>()?;
-            let highest = numbered.into_iter().sorted_by_key(|(number, _)| *number).skip(unknowns.len().checked_sub(slots.len())?);
-            highest.zip(&slots).map(|((_, unknown), slot)| is_in_time(unknown, slot).then_some((unknown, *slot))).collect()
+            let numbered: Vec<(i64, &Unknown)> = unknowns
+                .iter()
+                .map(|unknown| Some((unknown.value.parse().ok()?, *unknown)))
+                .collect::<Option<_>>()?;
+            let highest = numbered
+                .into_iter()
+                .sorted_by_key(|(number, _)| *number)
+                .skip(unknowns.len().checked_sub(slots.len())?);
+            highest
+                .zip(&slots)
+                .map(|((_, unknown), slot)| is_in_time(unknown, slot).then_some((unknown, *slot)))
+                .collect()
         };
         // Failing that, a key is used soon after it is made.
         let nearest = || {
@@ -173,7 +225,11 @@ impl<'a> Keys<'a> {
                 Some(free.remove(free.iter().position(|slot| slot.0 == latest)?))
             };
             let taken = unknowns.iter().map(take).collect_vec();
-            unknowns.iter().zip(taken).filter_map(|(unknown, slot)| Some((*unknown, slot?))).collect()
+            unknowns
+                .iter()
+                .zip(taken)
+                .filter_map(|(unknown, slot)| Some((*unknown, slot?)))
+                .collect()
         };
         exact.collect::<Option<_>>().or_else(rising).unwrap_or_else(nearest)
     }
@@ -193,17 +249,24 @@ impl<'a> Keys<'a> {
                     _ => continue,
                 };
                 used.insert(source);
-                unknown.uses.iter().for_each(|(at, span)| edits[*at].push((span.clone(), text.clone())));
+                unknown
+                    .uses
+                    .iter()
+                    .for_each(|(at, span)| edits[*at].push((span.clone(), text.clone())));
             }
         }
         let mut rewritten = Vec::new();
         for (at, (statement, mut edits)) in self.statements.iter().zip(edits).enumerate() {
-            let source = used.iter().map(|at| &self.sources[*at]).find(|source| source.statement == at);
+            let source =
+                used.iter().map(|at| &self.sources[*at]).find(|source| source.statement == at);
             let is_asked = self.schema.dialect == Dialect::Mysql && !is_nextval(statement);
             edits.extend(source.filter(|_| !is_asked).map(|source| self.naming(source)));
             rewritten.push(statement.edited(edits));
             rewritten.extend(source.filter(|_| is_asked).map(|source| {
-                Logged::new(&format!("SELECT LAST_INSERT_ID() AS {}", source.variable), statement.line)
+                Logged::new(
+                    &format!("SELECT LAST_INSERT_ID() AS {}", source.variable),
+                    statement.line,
+                )
             }));
         }
         rewritten
@@ -214,19 +277,28 @@ impl<'a> Keys<'a> {
         let statement = &self.statements[*statement];
         let (tokens, end) = (&statement.tokens, statement.sql.len());
         if is_nextval(statement) {
-            let alias = token::find_outermost(tokens, &["as"]).map_or(end, |at| tokens[at - 1].span.end);
+            let alias =
+                token::find_outermost(tokens, &["as"]).map_or(end, |at| tokens[at - 1].span.end);
             return (alias..end, format!(" AS {variable}"));
         }
-        let key = self.schema.key_of(*table).map_or("", |key| &self.schema.tables[*table].columns[key]);
-        let Some(list) = token::find_outermost(tokens, &["returning"]).map(|at| &tokens[at + 1..]) else {
+        let key =
+            self.schema.key_of(*table).map_or("", |key| &self.schema.tables[*table].columns[key]);
+        let Some(list) = token::find_outermost(tokens, &["returning"]).map(|at| &tokens[at + 1..])
+        else {
             return (end..end, format!(" RETURNING {} AS {variable}", token::quote_name(key)));
         };
         let is_bare_key = |item: &&[Token]| match item {
             [name] => name.name().is_some_and(|name| name == key),
-            [_, dot, name] => dot.kind == Kind::Period && name.name().is_some_and(|name| name == key),
+            [_, dot, name] => {
+                dot.kind == Kind::Period && name.name().is_some_and(|name| name == key)
+            }
             _ => false,
         };
-        match list.split(|token| token.kind == Kind::Comma).find(is_bare_key).map(|item| token::span_of(item).end) {
+        match list
+            .split(|token| token.kind == Kind::Comma)
+            .find(is_bare_key)
+            .map(|item| token::span_of(item).end)
+        {
             Some(end) => (end..end, format!(" AS {variable}")),
             None => (end..end, format!(", {} AS {variable}", token::quote_name(key))),
         }

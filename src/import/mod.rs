@@ -91,9 +91,13 @@ impl Request {
 }
 
 fn open(options: &Options, warnings: &mut Warnings) -> Result<Vec<Log>> {
-    let dumps = options.setups.iter().map(|path| Ok(scenario::dialect_of(&scenario::read_file(path)?.text)));
+    let dumps = options
+        .setups
+        .iter()
+        .map(|path| Ok(scenario::dialect_of(&scenario::read_file(path)?.text)));
     let of_dump = dumps.collect::<Result<Vec<_>>>()?.into_iter().flatten().next();
-    let logs: Vec<Log> = options.logs.iter().map(|path| Log::open(path, of_dump, warnings)).try_collect()?;
+    let logs: Vec<Log> =
+        options.logs.iter().map(|path| Log::open(path, of_dump, warnings)).try_collect()?;
     let expected = of_dump.or(logs.first().map(|first| first.dialect));
     match logs.iter().find(|log| Some(log.dialect) != expected).zip(expected) {
         Some((log, expected)) => Err(Error::new(format!(
@@ -126,7 +130,8 @@ fn connections<'l>(log: &'l Log, splits: bool) -> IndexMap<String, Vec<&'l Entry
         requests.retain(|request| !request.is_empty());
         let is_split = requests.len() > 1;
         requests.into_iter().zip(1..).map(move |(entries, number)| {
-            let parts = [connection.to_owned(), if is_split { format!("{number}") } else { String::new() }];
+            let parts =
+                [connection.to_owned(), if is_split { format!("{number}") } else { String::new() }];
             (parts.into_iter().filter(|part| !part.is_empty()).join("-"), entries)
         })
     });
@@ -155,28 +160,50 @@ pub fn list(options: &Options) -> Result<(Vec<Request>, Warnings)> {
 
 /// A label made of a file's name or a connection's number, unlike those that are taken.
 fn label(wanted: &str, taken: &[(Session, &Log)]) -> String {
-    let mut name = wanted.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_").trim_matches(['_', '-']).to_owned();
+    let mut name = wanted
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+        .trim_matches(['_', '-'])
+        .to_owned();
     if !name.starts_with(char::is_alphabetic) || name.starts_with("invar") || name == "replica" {
         name.insert(0, 'c');
     }
-    let mut candidates = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}{number}")));
-    candidates.find(|name| taken.iter().all(|(session, _)| session.name != *name)).unwrap_or_default()
+    let mut candidates =
+        [name.clone()].into_iter().chain((2..).map(|number| format!("{name}{number}")));
+    candidates
+        .find(|name| taken.iter().all(|(session, _)| session.name != *name))
+        .unwrap_or_default()
 }
 
 /// A session for each log, or for each connection of a single one.
-fn sessions<'l>(logs: &'l [Log], options: &Options, warnings: &mut Warnings) -> Result<Vec<(Session, &'l Log)>> {
+fn sessions<'l>(
+    logs: &'l [Log],
+    options: &Options,
+    warnings: &mut Warnings,
+) -> Result<Vec<(Session, &'l Log)>> {
     let all = logs.iter().map(|log| connections(log, options.splits)).collect_vec();
-    let is_meant = |name: &str, asked: &String| name == asked || name.strip_prefix(asked).is_some_and(|rest| rest.starts_with('-'));
+    let is_meant = |name: &str, asked: &String| {
+        name == asked || name.strip_prefix(asked).is_some_and(|rest| rest.starts_with('-'))
+    };
     let known = || all.iter().flat_map(IndexMap::keys).map(String::as_str);
-    if let Some(unknown) = options.connections.iter().find(|asked| !known().any(|name| is_meant(name, asked))) {
-        return Err(Error::new(format!("no connection is called {unknown}")).help("--list shows them"));
+    if let Some(unknown) =
+        options.connections.iter().find(|asked| !known().any(|name| is_meant(name, asked)))
+    {
+        return Err(
+            Error::new(format!("no connection is called {unknown}")).help("--list shows them")
+        );
     }
     let mut sessions = Vec::new();
     for (log, mut requests) in logs.iter().zip(all.clone()) {
-        requests.retain(|name, _| options.connections.is_empty() || options.connections.iter().any(|asked| is_meant(name, asked)));
-        let stem = Path::new(&log.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        requests.retain(|name, _| {
+            options.connections.is_empty()
+                || options.connections.iter().any(|asked| is_meant(name, asked))
+        });
+        let stem =
+            Path::new(&log.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         if requests.len() == 1 || (logs.len() > 1 && !options.splits) {
-            let merged = requests.into_values().flatten().sorted_by_key(|entry| entry.line).collect();
+            let merged =
+                requests.into_values().flatten().sorted_by_key(|entry| entry.line).collect();
             requests = IndexMap::from([(stem, merged)]);
         }
         let before = sessions.len();
@@ -188,22 +215,36 @@ fn sessions<'l>(logs: &'l [Log], options: &Options, warnings: &mut Warnings) -> 
             }
         }
         if sessions.len() == before {
-            return Err(Error::new(format!("{} has no statement that reads or writes a table", log.name))
-                .help(if options.connections.is_empty() { "it has only what drivers send for their own sake" } else { "--list shows the connections that have any" }));
+            return Err(Error::new(format!(
+                "{} has no statement that reads or writes a table",
+                log.name
+            ))
+            .help(if options.connections.is_empty() {
+                "it has only what drivers send for their own sake"
+            } else {
+                "--list shows the connections that have any"
+            }));
         }
     }
     Ok(sessions)
 }
 
 fn warn_of_gaps(session: &Session, log: &Log, entries: &[&Entry], warnings: &mut Warnings) {
-    let (Some(first), Some(last)) = (session.statements.first(), session.statements.last()) else { return };
-    if entries.iter().any(|entry| (first.line..last.line).contains(&entry.line) && session::is_reset(log, entry)) {
+    let (Some(first), Some(last)) = (session.statements.first(), session.statements.last()) else {
+        return;
+    };
+    if entries
+        .iter()
+        .any(|entry| (first.line..last.line).contains(&entry.line) && session::is_reset(log, entry))
+    {
         warnings.push(format!(
             "{} has several requests, which will be judged as one. --split makes a session of each",
             session.name
         ));
     }
-    if session.statements.len() > 1 && session.statements.iter().all(|statement| statement.facts.writes) {
+    if session.statements.len() > 1
+        && session.statements.iter().all(|statement| statement.facts.writes)
+    {
         warnings.push(format!(
             "{} has only writes. If the server logs with log_statement = 'mod', its reads and transactions are missing",
             session.name
@@ -214,16 +255,23 @@ fn warn_of_gaps(session: &Session, log: &Log, entries: &[&Entry], warnings: &mut
 pub fn import(options: &Options) -> Result<Import> {
     let mut warnings = Warnings::default();
     let logs = open(options, &mut warnings)?;
-    let (mut sessions, sources): (Vec<Session>, Vec<&Log>) = sessions(&logs, options, &mut warnings)?.into_iter().unzip();
+    let (mut sessions, sources): (Vec<Session>, Vec<&Log>) =
+        sessions(&logs, options, &mut warnings)?.into_iter().unzip();
     let steps = sessions.iter().map(|session| session.statements.len()).sum::<usize>();
-    for (count, most, what) in [(sessions.len(), MAX_SESSIONS, "sessions"), (steps, MAX_STEPS, "steps")] {
+    for (count, most, what) in
+        [(sessions.len(), MAX_SESSIONS, "sessions"), (steps, MAX_STEPS, "steps")]
+    {
         if count * options.copies > most {
-            return Err(Error::new(format!("that makes {} {what}, and a scenario may have {most}", count * options.copies))
-                .help("pick some connections with --connection; --list shows them"));
+            return Err(Error::new(format!(
+                "that makes {} {what}, and a scenario may have {most}",
+                count * options.copies
+            ))
+            .help("pick some connections with --connection; --list shows them"));
         }
     }
     if sessions.len() * options.copies == 1 {
-        warnings.push("one session has nothing to race with. Add another log, or --copies 2".into());
+        warnings
+            .push("one session has nothing to race with. Add another log, or --copies 2".into());
     }
     let played_on = if options.setups.is_empty() {
         warnings.push("with no --setup, the scenario has no tables, and any generated keys are still literals".into());
@@ -232,9 +280,12 @@ pub fn import(options: &Options) -> Result<Import> {
         rehearsal::rehearse(&mut sessions, logs[0].dialect, options, &mut warnings)?
     };
     let unguarded = sessions.iter_mut().flat_map(write::mark_missing_guards).unique().collect();
-    let setups: Vec<String> = options.setups.iter().map(|path| path_from(options.folder, path)).try_collect()?;
+    let setups: Vec<String> =
+        options.setups.iter().map(|path| path_from(options.folder, path)).try_collect()?;
     let requests = sessions.iter().zip(sources).flat_map(|(session, log)| {
-        write::labels(session, options.copies).into_iter().map(move |name| Request { name, ..Request::of(session, log) })
+        write::labels(session, options.copies)
+            .into_iter()
+            .map(move |name| Request { name, ..Request::of(session, log) })
     });
     Ok(Import {
         text: write::scenario(&sessions, options.copies, &setups),
@@ -248,6 +299,7 @@ pub fn import(options: &Options) -> Result<Import> {
 /// Relative where the two are near each other, so that they can be moved together.
 fn path_from(folder: Option<&Path>, file: &Path) -> Result<String> {
     let file = scenario::absolute(file)?;
-    let relative = folder.and_then(|folder| pathdiff::diff_paths(&file, folder.canonicalize().ok()?));
+    let relative =
+        folder.and_then(|folder| pathdiff::diff_paths(&file, folder.canonicalize().ok()?));
     Ok(relative.filter(|path| !path.starts_with("../..")).unwrap_or(file).display().to_string())
 }

@@ -30,13 +30,10 @@ fn literal(token: &Token) -> Option<String> {
     }
 }
 
-/// The tokens without MySQL's backticks, which a scenario's reader leaves around their words.
-pub fn unquoted(tokens: &[Token]) -> Vec<Token> {
-    tokens.iter().filter(|token| token.kind != Kind::Char('`')).cloned().collect()
-}
-
 pub fn table_named(tables: &[TableInfo], name: &str) -> Option<usize> {
-    let last_part = |table: &TableInfo| table.name.rsplit('.').next().unwrap_or_default().trim_matches('"').to_owned();
+    let last_part = |table: &TableInfo| {
+        table.name.rsplit('.').next().unwrap_or_default().trim_matches('"').to_owned()
+    };
     tables.iter().position(|table| last_part(table).eq_ignore_ascii_case(name))
 }
 
@@ -49,7 +46,8 @@ pub fn listed(tokens: &[Token]) -> Option<(Vec<&[Token]>, &[Token])> {
     tokens.first().filter(|open| open.kind == Kind::LParen)?;
     let (mut items, mut start, mut depth) = (Vec::new(), 1, 0);
     for (at, token) in tokens.iter().enumerate() {
-        depth += token.nesting() + i32::from(token.kind == Kind::LBracket) - i32::from(token.kind == Kind::RBracket);
+        depth += token.nesting() + i32::from(token.kind == Kind::LBracket)
+            - i32::from(token.kind == Kind::RBracket);
         if depth == 0 || (depth == 1 && token.kind == Kind::Comma) {
             items.push(&tokens[start..at]);
             start = at + 1;
@@ -92,7 +90,10 @@ impl Insert {
                 Some(Place { table, column: column(at)?, value, span, is_inserted: true })
             }));
             rows += 1;
-            rest = after.split_first().filter(|(comma, _)| comma.kind == Kind::Comma).map_or(&[], |(_, more)| more);
+            rest = after
+                .split_first()
+                .filter(|(comma, _)| comma.kind == Kind::Comma)
+                .map_or(&[], |(_, more)| more);
         }
         Some(Self { table, rows: rows.max(1), places })
     }
@@ -101,16 +102,24 @@ impl Insert {
 /// The literals in `column = literal`, `column <> literal` and `column IN (literal, …)`.
 pub fn compared(tokens: &[Token], tables: &[TableInfo]) -> Vec<Place> {
     let table_at = |at: usize| table_named(tables, &tokens[at].name()?);
-    let is_named = |at: usize, name: &str| tokens.get(at).and_then(Token::name).is_some_and(|own| own == name);
+    let is_named =
+        |at: usize, name: &str| tokens.get(at).and_then(Token::name).is_some_and(|own| own == name);
     let aliased = |alias: &str| {
-        let has_alias = |at: &usize| is_named(at + 1, alias) || (is_named(at + 1, "as") && is_named(at + 2, alias));
-        (0..tokens.len()).filter(has_alias).find_map(table_at).or_else(|| table_named(tables, alias))
+        let has_alias = |at: &usize| {
+            is_named(at + 1, alias) || (is_named(at + 1, "as") && is_named(at + 2, alias))
+        };
+        (0..tokens.len())
+            .filter(has_alias)
+            .find_map(table_at)
+            .or_else(|| table_named(tables, alias))
     };
     let column_at = |at: usize| {
         let name = tokens[at].name()?;
         let with_column = |table: usize| Some((table, column_named(&tables[table], &name)?));
         match &tokens[..at] {
-            [.., qualifier, dot] if dot.kind == Kind::Period => with_column(aliased(&qualifier.name()?)?),
+            [.., qualifier, dot] if dot.kind == Kind::Period => {
+                with_column(aliased(&qualifier.name()?)?)
+            }
             _ => (0..at).rev().filter_map(table_at).find_map(with_column),
         }
     };
@@ -118,7 +127,9 @@ pub fn compared(tokens: &[Token], tables: &[TableInfo]) -> Vec<Place> {
         let (operator, rest) = (&tokens[at], &tokens[at + 1..]);
         let (column, items) = match operator.kind {
             Kind::Eq | Kind::Neq => (at - 1, vec![rest]),
-            _ if operator.is("in") => ((at - 1).checked_sub(usize::from(tokens[at - 1].is("not")))?, listed(rest)?.0),
+            _ if operator.is("in") => {
+                ((at - 1).checked_sub(usize::from(tokens[at - 1].is("not")))?, listed(rest)?.0)
+            }
             _ => return None,
         };
         let (table, column) = column_at(column)?;

@@ -28,10 +28,13 @@ pub fn rehearse(
     warnings: &mut Warnings,
 ) -> Result<Option<String>> {
     let includes = Includes::of_setups(options.setups)?;
-    let first = Script::parse_with("import", "the scenario", &write::steps(sessions, 1), includes)?.into_scenario("import")?;
+    let first = Script::parse_with("import", "the scenario", &write::steps(sessions, 1), includes)?
+        .into_scenario("import")?;
     let usual: &[&str] = match dialect {
         Dialect::Postgres => &["mvcc", "postgres"],
-        Dialect::Mysql if first.dumps().is_some_and(|dumps| dumps.is_mariadbs()) => &["mariadb", "mysql"],
+        Dialect::Mysql if first.dumps().is_some_and(|dumps| dumps.is_mariadbs()) => {
+            &["mariadb", "mysql"]
+        }
         Dialect::Mysql => &["mysql", "mariadb"],
         Dialect::Sqlite => &["sqlite"],
     };
@@ -61,7 +64,11 @@ pub fn rehearse(
 impl Rehearsal<'_> {
     fn experiment(&self, sessions: &[Session]) -> Result<Experiment> {
         let level = self.engine.identity().profile.level_for(Isolation::ReadCommitted);
-        Ok(Experiment::new(self.first.with_text(write::steps(sessions, 1))?, level, self.options.cancel))
+        Ok(Experiment::new(
+            self.first.with_text(write::steps(sessions, 1))?,
+            level,
+            self.options.cancel,
+        ))
     }
 
     fn alone(&mut self, experiment: &Experiment, session: usize) -> Result<Trace> {
@@ -75,11 +82,17 @@ impl Rehearsal<'_> {
         let tables = self.experiment(sessions)?.reset(&mut *self.engine)?.tables;
         let foreign_keys = scenario::foreign_keys(&self.first.setup, dialect);
         let schema = Schema { dialect, tables, rows: self.engine.dump()?, foreign_keys };
-        let keys = sessions.iter().map(|session| Keys::of(&session.statements, &schema)).collect_vec();
-        let rewritten = |at: usize, played: Option<&Played>| Session { statements: keys[at].rewritten(played), ..sessions[at].clone() };
+        let keys =
+            sessions.iter().map(|session| Keys::of(&session.statements, &schema)).collect_vec();
+        let rewritten = |at: usize, played: Option<&Played>| Session {
+            statements: keys[at].rewritten(played),
+            ..sessions[at].clone()
+        };
 
-        let guessed = self.experiment(&(0..sessions.len()).map(|at| rewritten(at, None)).collect_vec())?;
-        let named = (0..sessions.len()).map(|at| Ok(rewritten(at, Some(&results(&self.alone(&guessed, at)?)))));
+        let guessed =
+            self.experiment(&(0..sessions.len()).map(|at| rewritten(at, None)).collect_vec())?;
+        let named = (0..sessions.len())
+            .map(|at| Ok(rewritten(at, Some(&results(&self.alone(&guessed, at)?)))));
         let named: Vec<Session> = named.collect::<Result<_>>()?;
 
         let (experiment, mut failures) = (self.experiment(&named)?, Vec::new());
@@ -88,7 +101,8 @@ impl Rehearsal<'_> {
         for (at, session) in named.iter().enumerate() {
             let trace = self.alone(&experiment, at)?;
             let statuses = trace.statuses(&experiment.scenario);
-            let mut outcomes = experiment.scenario.program(SessionId::new(at)).zip(&session.statements);
+            let mut outcomes =
+                experiment.scenario.program(SessionId::new(at)).zip(&session.statements);
             failures.extend(outcomes.find_map(|(step, logged)| {
                 let error = statuses[step].error.filter(|_| logged.error.is_none())?;
                 Some(format!(
@@ -108,7 +122,13 @@ fn results(trace: &Trace) -> Played {
     let answers = trace.ops.iter().filter_map(|op| op.reply.outcome.as_ref().ok());
     let columns = answers.flat_map(|answer| {
         let values = |at: usize| answer.rows.iter().filter_map(|row| row[at].clone()).collect();
-        answer.columns.as_deref().unwrap_or_default().iter().enumerate().map(move |(at, column)| (column.name.clone(), values(at)))
+        answer
+            .columns
+            .as_deref()
+            .unwrap_or_default()
+            .iter()
+            .enumerate()
+            .map(move |(at, column)| (column.name.clone(), values(at)))
     });
     columns.collect()
 }

@@ -34,8 +34,14 @@ struct Builder<'a> {
 }
 
 impl Session {
-    pub fn of(name: String, log: &Log, entries: &[&Entry], warnings: &mut Warnings) -> Result<Self> {
-        let mut builder = Builder { log, kept: Vec::new(), open: None, ended: None, autocommit: None, warnings };
+    pub fn of(
+        name: String,
+        log: &Log,
+        entries: &[&Entry],
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
+        let mut builder =
+            Builder { log, kept: Vec::new(), open: None, ended: None, autocommit: None, warnings };
         entries.iter().try_for_each(|entry| builder.entry(entry))?;
         if let Some((begin, _)) = builder.open {
             let line = builder.kept[begin].line;
@@ -45,7 +51,8 @@ impl Session {
                 builder.warn(line, "the log ends inside this transaction. A COMMIT is added, and steps may be missing before it");
             }
         }
-        let mut session = Self { name, source: log.name.clone(), statements: builder.kept, retries: false };
+        let mut session =
+            Self { name, source: log.name.clone(), statements: builder.kept, retries: false };
         session.drop_lost_attempts();
         for statement in &mut session.statements {
             let Some(error) = &statement.error else { continue };
@@ -65,7 +72,8 @@ impl Session {
         let mut is_open = false;
         let mut transactions: Vec<Vec<Logged>> = Vec::new();
         for statement in self.statements.drain(..) {
-            let stays_open = statement.begins() || (is_open && !statement.command.ends_transaction());
+            let stays_open =
+                statement.begins() || (is_open && !statement.command.ends_transaction());
             match transactions.last_mut().filter(|_| is_open) {
                 Some(open) => open.push(statement),
                 None => transactions.push(vec![statement]),
@@ -73,10 +81,15 @@ impl Session {
             is_open = stays_open;
         }
         let start = |transaction: &[Logged]| {
-            transaction.iter().find(|statement| statement.command == Command::Data).map(|first| first.sql.clone())
+            transaction
+                .iter()
+                .find(|statement| statement.command == Command::Data)
+                .map(|first| first.sql.clone())
         };
         for (at, transaction) in transactions.iter().enumerate() {
-            let is_retried = transaction.iter().any(|statement| statement.error.as_deref().is_some_and(is_lost_race))
+            let is_retried = transaction
+                .iter()
+                .any(|statement| statement.error.as_deref().is_some_and(is_lost_race))
                 && transactions.get(at + 1).is_some_and(|next| start(next) == start(transaction));
             self.retries |= is_retried;
             self.statements.extend(transaction.iter().filter(|_| !is_retried).cloned());
@@ -94,7 +107,12 @@ impl Session {
     }
 
     pub fn written_tables(&self) -> Vec<&str> {
-        self.statements.iter().flat_map(|statement| &statement.facts.targets).map(String::as_str).unique().collect()
+        self.statements
+            .iter()
+            .flat_map(|statement| &statement.facts.targets)
+            .map(String::as_str)
+            .unique()
+            .collect()
     }
 }
 
@@ -105,7 +123,11 @@ fn is_lost_race(error: &str) -> bool {
 /// Whether the entry ends a request.
 pub fn is_reset(log: &Log, entry: &Entry) -> bool {
     let is_short = entry.sql.len() < 400;
-    entry.is_reset || (is_short && flattened(&entry.sql, log.dialect).iter().any(|sql| chatter::is_reset(&Logged::new(sql, 0))))
+    entry.is_reset
+        || (is_short
+            && flattened(&entry.sql, log.dialect)
+                .iter()
+                .any(|sql| chatter::is_reset(&Logged::new(sql, 0))))
 }
 
 impl<'a> Builder<'a> {
@@ -116,10 +138,15 @@ impl<'a> Builder<'a> {
     fn entry(&mut self, entry: &'a Entry) -> Result<()> {
         let sql = self.log.sql_of(entry)?;
         if sql.contains(char::REPLACEMENT_CHARACTER) {
-            self.warn(entry.line, "some of this statement is not UTF-8 text, and is replaced by \u{fffd}");
+            self.warn(
+                entry.line,
+                "some of this statement is not UTF-8 text, and is replaced by \u{fffd}",
+            );
         }
-        let logged = |sql: String| Logged { error: entry.error.clone(), ..Logged::new(&sql, entry.line) };
-        let mut statements = flattened(&sql, self.log.dialect).into_iter().map(logged).collect_vec();
+        let logged =
+            |sql: String| Logged { error: entry.error.clone(), ..Logged::new(&sql, entry.line) };
+        let mut statements =
+            flattened(&sql, self.log.dialect).into_iter().map(logged).collect_vec();
         if statements.iter().any(|statement| statement.tokens.is_empty()) {
             return Err(self.error(entry, "this statement has a quote that a scenario cannot hold"));
         }
@@ -128,7 +155,9 @@ impl<'a> Builder<'a> {
         let is_block = self.log.dialect == Dialect::Postgres
             && self.open.is_none()
             && statements.iter().filter(|statement| statement.command == Command::Data).count() > 1
-            && !statements.iter().any(|statement| statement.begins() || statement.command.ends_transaction());
+            && !statements
+                .iter()
+                .any(|statement| statement.begins() || statement.command.ends_transaction());
         if is_block {
             let remark = "These were sent as one query, and so are one transaction.";
             statements.insert(0, Logged::added("BEGIN", entry.line, Some(remark)));
@@ -144,7 +173,9 @@ impl<'a> Builder<'a> {
     fn statement(&mut self, statement: Logged, entry: &'a Entry) -> Result<()> {
         let tokens = &statement.tokens;
         if tokens[0].is("copy") && tokens.iter().any(|token| token.is("stdin")) {
-            return Err(self.error(entry, "the log does not have the rows of this COPY").help("put an INSERT in its place"));
+            return Err(self
+                .error(entry, "the log does not have the rows of this COPY")
+                .help("put an INSERT in its place"));
         }
         if self.open.is_some_and(|(_, connection)| connection != entry.connection) {
             return Err(self
@@ -171,7 +202,9 @@ impl<'a> Builder<'a> {
             }
             (Command::Begin(_), Some(_)) => {}
             (Command::Begin(_), None) => self.begin(statement, entry),
-            (Command::Commit { chain: false } | Command::Rollback { chain: false }, Some(_)) => self.end(statement),
+            (Command::Commit { chain: false } | Command::Rollback { chain: false }, Some(_)) => {
+                self.end(statement)
+            }
             (Command::Commit { chain: false }, None) => self.commit_alone(statement, entry),
             (Command::Rollback { chain: false }, None) => {}
             (Command::Data | Command::Savepoint(_), None) if self.autocommit == Some(false) => {
@@ -200,8 +233,12 @@ impl<'a> Builder<'a> {
     /// The BEGIN came before the log starts or, on MySQL, `SET autocommit = 0` did.
     fn commit_alone(&mut self, statement: Logged, entry: &'a Entry) {
         let start = self.ended.unwrap_or(0);
-        let may_be_open = self.autocommit.is_none() && (self.ended.is_none() || self.log.dialect == Dialect::Mysql);
-        if may_be_open && !entry.is_needless && self.kept[start..].iter().any(|kept| kept.command == Command::Data) {
+        let may_be_open = self.autocommit.is_none()
+            && (self.ended.is_none() || self.log.dialect == Dialect::Mysql);
+        if may_be_open
+            && !entry.is_needless
+            && self.kept[start..].iter().any(|kept| kept.command == Command::Data)
+        {
             let remark = "Not in the log, which has only this transaction's COMMIT.";
             self.kept.insert(start, Logged::added("BEGIN", self.kept[start].line, Some(remark)));
             self.warn(entry.line, "this COMMIT has no BEGIN, so the log may start too late. One is added, and steps may be missing after it");
@@ -215,5 +252,8 @@ fn autocommit_setting(statement: &Logged) -> Option<bool> {
     let tokens = Some(&statement.tokens).filter(|tokens| tokens[0].is("set"))?;
     let name = tokens.iter().position(|token| token.is("autocommit"))?;
     let value = tokens.get(name + 2)?;
-    Some(!(value.is_any("off false") || matches!(&value.kind, Kind::Number(number, _) if number == "0")))
+    Some(
+        !(value.is_any("off false")
+            || matches!(&value.kind, Kind::Number(number, _) if number == "0")),
+    )
 }

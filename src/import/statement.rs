@@ -25,7 +25,8 @@ impl Logged {
     pub fn new(sql: &str, line: usize) -> Self {
         let tokens = token::lex(sql).unwrap_or_default().tokens;
         let command = Command::of(sql, &tokens);
-        let facts = if command == Command::Data { Facts::of(sql, &tokens) } else { Facts::default() };
+        let facts =
+            if command == Command::Data { Facts::of(sql, &tokens) } else { Facts::default() };
         Self { sql: sql.to_owned(), tokens, command, facts, line, error: None, remarks: Vec::new() }
     }
 
@@ -39,7 +40,11 @@ impl Logged {
         let mut sql = self.sql.clone();
         edits.sort_by_key(|(place, _)| place.start);
         edits.into_iter().rev().for_each(|(place, text)| sql.replace_range(place, &text));
-        Self { error: self.error.clone(), remarks: self.remarks.clone(), ..Self::new(&sql, self.line) }
+        Self {
+            error: self.error.clone(),
+            remarks: self.remarks.clone(),
+            ..Self::new(&sql, self.line)
+        }
     }
 
     pub fn begins(&self) -> bool {
@@ -51,7 +56,9 @@ impl Logged {
 pub fn flattened(sql: &str, dialect: Dialect) -> Vec<String> {
     // MySQL runs what is in these. The words inside have no places of their own.
     let sql = match sql.trim().strip_prefix("/*!").and_then(|inside| inside.strip_suffix("*/")) {
-        Some(inside) if dialect == Dialect::Mysql => inside.trim_start_matches(|c: char| c.is_ascii_digit()).to_owned(),
+        Some(inside) if dialect == Dialect::Mysql => {
+            inside.trim_start_matches(|c: char| c.is_ascii_digit()).to_owned()
+        }
         _ => sql.to_owned(),
     };
     let tokens = dialect.lex(&sql).unwrap_or_default().tokens;
@@ -77,9 +84,16 @@ fn spelling(token: &Token, written: &str, dialect: Dialect) -> String {
             format!("E{}", breaks(&written.replace('\\', "\\\\")))
         }
         (Dialect::Postgres, Kind::EscapedStringLiteral(_)) => breaks(written),
-        (Dialect::Mysql, Kind::SingleQuotedString(_) | Kind::DoubleQuotedString(_) | Kind::NationalStringLiteral(_)) => {
+        (
+            Dialect::Mysql,
+            Kind::SingleQuotedString(_)
+            | Kind::DoubleQuotedString(_)
+            | Kind::NationalStringLiteral(_),
+        ) => {
             let quote = &written[written.len() - 1..];
-            let parts = written.split("\\\\").map(|part| part.replace(&format!("\\{quote}"), &quote.repeat(2)));
+            let parts = written
+                .split("\\\\")
+                .map(|part| part.replace(&format!("\\{quote}"), &quote.repeat(2)));
             breaks(&itertools::join(parts, "\\\\"))
         }
         _ => written.to_owned(),

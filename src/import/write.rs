@@ -15,7 +15,9 @@ const NO_IFS: &str = "A log has no ifs: it shows one path through the code, with
     of a result is a variable of that name.";
 
 fn comment(text: &str) -> String {
-    let options = textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false);
+    let options = textwrap::Options::new(WIDTH)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
     let flat = text.split_whitespace().join(" ");
     textwrap::wrap(&flat, options).iter().map(|line| format!("-- {line}\n")).collect()
 }
@@ -25,7 +27,9 @@ pub fn mark_missing_guards(session: &mut Session) -> Vec<String> {
     let (mut read, mut marked) = (BTreeSet::<String>::new(), Vec::new());
     for statement in &mut session.statements {
         for table in statement.facts.targets.iter().filter(|table| read.remove(*table)) {
-            statement.remarks.push(format!("A guard may be missing here: this writes {table} after a read of it."));
+            statement.remarks.push(format!(
+                "A guard may be missing here: this writes {table} after a read of it."
+            ));
             marked.push(table.clone());
         }
         if !statement.facts.writes {
@@ -61,8 +65,16 @@ pub fn steps(sessions: &[Session], copies: usize) -> String {
 
 /// `setups` are the paths for its `\i` lines.
 pub fn scenario(sessions: &[Session], copies: usize, setups: &[String]) -> String {
-    let sources = sessions.iter().map(|session| session.source.split_whitespace().join(" ")).unique().join(", ");
+    let sources = sessions
+        .iter()
+        .map(|session| session.source.rsplit('/').take(1).flat_map(str::split_whitespace).join(" "))
+        .unique()
+        .join(", ");
     let includes = setups.iter().map(|path| format!("\\i {path}\n")).join("");
     // Only the opening comment is repeated in reports.
-    format!("-- Requests from {sources}\n\n{}\n{includes}UNIT session;\n{}", comment(NO_IFS), steps(sessions, copies))
+    format!(
+        "-- Requests from {sources}\n\n{}\n{includes}UNIT session;\n{}",
+        comment(NO_IFS),
+        steps(sessions, copies)
+    )
 }

@@ -52,6 +52,8 @@ pub struct Run {
     pub engine: Identity,
     pub level: &'static Level,
     pub tables: Vec<TableInfo>,
+    /// The rows that the setup made.
+    pub initial: Vec<Vec<TextRow>>,
     pub trace: Trace,
     /// One for each step.
     pub frames: Vec<Frame>,
@@ -206,6 +208,7 @@ impl Experiment {
             engine: engine.identity().clone(),
             level: self.level,
             tables: loaded.tables,
+            initial,
             trace,
             frames,
             ending,

@@ -8,6 +8,7 @@ use super::version::{CommandNumber, CommitNumber, Snapshot, Stamp, TxnId, Versio
 use crate::sql::catalog::TableId;
 use crate::sql::command::Isolation;
 use crate::sql::protocol::SessionId;
+use crate::sql::routine::Event;
 use crate::sql::value::Row;
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
@@ -52,12 +53,26 @@ pub struct Savepoint {
     pub command: CommandNumber,
 }
 
-/// What a constraint has yet to look at.
+/// What a constraint or a trigger has yet to look at.
 #[derive(Clone, Hash)]
 pub enum Check {
     Key(KeyEvent),
     /// An exclusion constraint's place in the catalog, and a new version.
     Exclusion(usize, VersionId),
+    /// An AFTER trigger's place among its table's.
+    Trigger(usize, Change),
+}
+
+/// What a trigger fires for. With neither row, that is a whole statement.
+#[derive(Clone, Hash)]
+pub struct Change {
+    pub table: TableId,
+    pub event: Event,
+    /// The columns that an UPDATE sets.
+    pub assigned: Vec<usize>,
+    pub old: Option<Row>,
+    pub new: Option<Row>,
+    pub snapshot: Snapshot,
 }
 
 /// A change to a row that a foreign key has yet to look at.

@@ -50,7 +50,10 @@ impl<'a> Summary<'a> {
 
 impl<'a> Listing<'a> {
     pub fn of(connections: &'a [Request], warnings: &'a Warnings) -> Self {
-        Self { connections: connections.iter().map(Summary::of).collect(), warnings: warnings.iter().collect() }
+        Self {
+            connections: connections.iter().map(Summary::of).collect(),
+            warnings: warnings.iter().collect(),
+        }
     }
 
     pub fn text(&self, page: &mut Page) {
@@ -60,15 +63,24 @@ impl<'a> Listing<'a> {
         for (log, connections) in &self.connections.iter().chunk_by(|connection| connection.log) {
             let row = |connection: &Summary| {
                 vec![
-                    if connection.name.is_empty() { "(all)".into() } else { connection.name.to_owned() },
+                    if connection.name.is_empty() {
+                        "(all)".into()
+                    } else {
+                        connection.name.to_owned()
+                    },
                     connection.first_line.to_string(),
                     connection.statements.to_string(),
                     connection.transactions.to_string(),
-                    connection.error.map_or_else(|| connection.writes.join(" "), |error| format!("✗ {error}")),
+                    connection
+                        .error
+                        .map_or_else(|| connection.writes.join(" "), |error| format!("✗ {error}")),
                 ]
             };
             page.title(log);
-            page.table(&["connection", "line", "statements", "transactions", "writes"].map(String::from), connections.map(row));
+            page.table(
+                &["connection", "line", "statements", "transactions", "writes"].map(String::from),
+                connections.map(row),
+            );
             page.gap();
         }
     }
@@ -88,13 +100,22 @@ impl<'a> Imported<'a> {
     /// What is said beside the scenario itself. `path` is where that has gone.
     pub fn text(&self, path: Option<&str>, page: &mut Page) {
         for Summary { name, statements, transactions, .. } in &self.sessions {
-            page.paragraph(&format!("{name}: {} in {}", words::count(*statements, "statement"), words::count(*transactions, "transaction")));
+            page.paragraph(&format!(
+                "{name}: {} in {}",
+                words::count(*statements, "statement"),
+                words::count(*transactions, "transaction")
+            ));
         }
         let places = match self.guards_may_be_missing {
             [] => String::new(),
-            tables => format!(" Comments mark where a guard may be missing: before writes to {}.", words::list(tables)),
+            tables => format!(
+                " Comments mark where a guard may be missing: before writes to {}.",
+                words::list(tables)
+            ),
         };
-        page.paragraph(&format!("A log has no ifs, so each session goes the same way whatever it reads.{places}"));
+        page.paragraph(&format!(
+            "A log has no ifs, so each session goes the same way whatever it reads.{places}"
+        ));
         if let (Some(path), Some(engine)) = (path, self.played_on) {
             let flag = if engine == "mvcc" { String::new() } else { format!(" --engine {engine}") };
             page.line(&format!("Next: isolab explore {path}{flag}"));

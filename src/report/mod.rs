@@ -19,5 +19,5 @@ pub mod run;
 pub mod stress;
 mod words;
 
-pub use layout::page::{Medium, Page, Tone, printable};
+pub use layout::page::{Detail, Medium, Page, Tone, printable};
 pub use words::warnings;

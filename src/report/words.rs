@@ -2,11 +2,13 @@
 
 use itertools::Itertools;
 
+use super::Detail;
 use crate::check::EdgeKind;
 use crate::engine::{Cell, Insight, Resource, RowRef, SessionId, TextRow, Visibility, Wait};
 use crate::lab::{Change, Dependency, Op, Prevention, Replay, Run, TransactionId, Verdict};
 use crate::scenario::{Scenario, StepId, Warning};
 use crate::sql::Cause;
+use crate::sql::facts::Code;
 
 const LONGEST_VALUE: usize = 40;
 
@@ -39,7 +41,25 @@ pub fn value(cell: &Cell) -> String {
 }
 
 pub fn tuple(row: &TextRow) -> String {
-    format!("({})", row.iter().map(value).join(", "))
+    const COLUMNS_SHOWN: usize = 8;
+    let rest = (row.len() > COLUMNS_SHOWN).then(|| "…".to_owned());
+    format!("({})", row.iter().take(COLUMNS_SHOWN).map(value).chain(rest).join(", "))
+}
+
+impl Detail {
+    pub fn value(self, cell: &Cell) -> String {
+        match cell.as_deref().filter(|text| self == Self::Full && !text.is_empty()) {
+            Some(text) => shorten(text, usize::MAX),
+            None => value(cell),
+        }
+    }
+
+    pub fn tuple(self, row: &TextRow) -> String {
+        match self {
+            Self::Brief => tuple(row),
+            Self::Full => format!("({})", row.iter().map(|cell| self.value(cell)).join(", ")),
+        }
+    }
 }
 
 /// What of a scenario's dumps was left out, if anything was.
@@ -183,11 +203,31 @@ fn deed(run: &Run, change: &Change, row: &str) -> String {
     }
 }
 
+/// ` (inside the trigger audit)`, where the statement may have reached the table through such code.
+fn inside(run: &Run, op: &Op, table: &str, writes: bool) -> String {
+    let table = table.rsplit('.').next().unwrap_or(table).trim_matches('"').to_lowercase();
+    let own = op.facts();
+    let code = run.scenario.definitions.code_that_reaches(own, &table, writes);
+    let is_direct =
+        if writes { own.targets.contains(&table) } else { own.relations.contains(&table) };
+    match code.iter().map(|Code { kind, name }| format!("the {kind} {name}")).join(" or ") {
+        code if code.is_empty() => code,
+        code if is_direct => format!(" (itself, or inside {code})"),
+        code => format!(" (inside {code})"),
+    }
+}
+
 /// Why one transaction must come before the other.
 pub fn edge(run: &Run, dependency: &Dependency) -> String {
     let Dependency { edge, from_op, to_op, change } = dependency;
-    let (first, second, first_at, second_at) =
-        (txn(run, edge.from), txn(run, edge.to), step_of(run, *from_op), step_of(run, *to_op));
+    let place = |op: usize, writes: bool| {
+        let table = change.as_ref().map(|change| &*run.tables[change.table].name);
+        let code = table.map(|table| inside(run, &run.trace.ops[op], table, writes));
+        step_of(run, op) + &code.unwrap_or_default()
+    };
+    let (first, second) = (txn(run, edge.from), txn(run, edge.to));
+    let (first_at, second_at) =
+        (place(*from_op, edge.kind != EdgeKind::Rw), place(*to_op, edge.kind != EdgeKind::Wr));
     let read = |op: usize| {
         if run.trace.ops[op].facts().counts { "counted" } else { "read" }
     };

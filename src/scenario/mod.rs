@@ -46,6 +46,7 @@ pub struct Scenario {
     /// The setup as it is to be written out again: dumps by reference, and its own statements.
     setup_text: Arc<str>,
     pub includes: Includes,
+    pub definitions: Arc<Definitions>,
     pub invariants: Vec<Invariant>,
     pub sessions: IndexVec<SessionId, Session>,
     /// In the order of the schedule.

@@ -153,7 +153,9 @@ pub fn scenario(name: &str, file: Arc<SourceFile>, mut includes: Includes) -> Re
         );
     }
     includes.known = Some((order, dumps));
-    let Reader { setup, setup_text, invariants, sessions, steps, rules, mentions, .. } = reader;
+    let Reader {
+        setup, setup_text, invariants, sessions, steps, rules, mentions, definitions, ..
+    } = reader;
     if steps.is_empty() {
         return Err(Error::new(format!("{} has no steps", file.name))
             .help("start a step with its session's name, as in `alice: BEGIN;`"));
@@ -171,6 +173,7 @@ pub fn scenario(name: &str, file: Arc<SourceFile>, mut includes: Includes) -> Re
         setup: setup.into(),
         setup_text: setup_text.into(),
         includes,
+        definitions: Arc::new(definitions),
         invariants,
         sessions,
         steps: steps.into(),

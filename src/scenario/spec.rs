@@ -140,6 +140,7 @@ pub fn parse(name: &str, file: Arc<SourceFile>) -> Result<Spec> {
             .collect::<String>()
             .into(),
         includes: Default::default(),
+        definitions: Arc::new(reader.definitions),
         name: name.to_owned(),
         file,
         heading,

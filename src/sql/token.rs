@@ -177,6 +177,11 @@ pub fn after_hash_comments<'t>(text: &str, mut tokens: &'t [Token]) -> &'t [Toke
     tokens
 }
 
+/// PostgreSQL's rules leave MySQL's quotes as tokens of their own, around a plain word.
+pub fn without_backticks(tokens: &[Token]) -> Vec<Token> {
+    tokens.iter().filter(|token| token.kind != Kind::Char('`')).cloned().collect()
+}
+
 /// The bytes from the first token to the last.
 pub fn span_of(tokens: &[Token]) -> Range<usize> {
     match (tokens.first(), tokens.last()) {

@@ -21,10 +21,8 @@ fn match_the_recording(engine: &str) {
         .map(|line| serde_json::from_str(line).unwrap())
         .collect();
     let names = recorded.iter().map(|entry| entry["case"].as_str().unwrap()).unique();
-    let (names, scripts): (Vec<_>, Vec<_>) = names
-        .map(|name| (name, read(project_file("tests/cases").join(name))))
-        .filter(|(_, script)| engine != "mvcc" || !script.contains("EXCLUDE USING"))
-        .unzip();
+    let (names, scripts): (Vec<_>, Vec<_>) =
+        names.map(|name| (name, read(project_file("tests/cases").join(name)))).unzip();
     for (level, runs) in SHARED_LEVELS.into_iter().zip(play_all(&scripts, engine, &SHARED_LEVELS)) {
         for (name, run) in names.iter().zip(runs) {
             let expected = recorded

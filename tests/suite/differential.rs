@@ -16,8 +16,12 @@ const SHRUNK_AT_MOST: usize = 12;
 
 pub fn register(suite: &mut Suite) {
     for (level, required) in SHARED_LEVELS.into_iter().zip(REQUIRED) {
-        suite
-            .add(format!("differential::{level}"), &["postgres"], move || compare(level, required));
+        suite.add(format!("differential::plain::{level}"), &["postgres"], move || {
+            compare(Flavour::Full, level, required)
+        });
+        suite.add(format!("differential::wide::{level}"), &["postgres"], move || {
+            compare(Flavour::Wide, level, required)
+        });
     }
 }
 
@@ -44,10 +48,10 @@ fn is_racy(run: &Value) -> bool {
     items(&run["steps"]).iter().any(|step| step["racy"] == true)
 }
 
-fn compare(level: &str, required: f64) {
+fn compare(flavour: Flavour, level: &str, required: f64) {
     let (first, count) = (setting("ISOLAB_SEED", 0), setting("ISOLAB_PROGRAMS", 200));
     let programs =
-        (first..first + count).map(|seed| Program::random(seed, Flavour::Full, 4)).collect_vec();
+        (first..first + count).map(|seed| Program::random(seed, flavour, 4)).collect_vec();
     let differences = programs.chunks(500).flat_map(|batch| differing(batch, level)).collect_vec();
     // Where waiters are released together, PostgreSQL does not even agree with itself.
     let (races, others): (Vec<_>, Vec<_>) =

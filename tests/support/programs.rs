@@ -5,7 +5,9 @@ use itertools::Itertools;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flavour {
-    /// All that mvcc claims to do as PostgreSQL does.
+    /// Full, with routines, triggers, MERGE, windows, ranges, exclusion, deferred keys and migrations.
+    Wide,
+    /// All the plain SQL that mvcc claims to run as PostgreSQL does.
     Full,
     /// Without what PostgreSQL itself does not keep serializable: a deleted key that is inserted
     /// again, a unique violation caught by a savepoint, and SKIP LOCKED.
@@ -28,6 +30,59 @@ impl std::fmt::Display for Program {
             .try_for_each(|(session, statement)| writeln!(f, "s{session}: {statement};"))
     }
 }
+
+const WIDE_SETUP: &[&str] = &[
+    "CREATE SCHEMA club",
+    "CREATE DOMAIN club.place AS integer CHECK (VALUE < 6)",
+    "CREATE TABLE club.seats (id integer PRIMARY KEY, place club.place UNIQUE DEFERRABLE INITIALLY DEFERRED, badge bytea)",
+    "CREATE TABLE bookings (id integer PRIMARY KEY, during int4range, EXCLUDE USING gist (during WITH &&))",
+    "INSERT INTO club.seats VALUES (1, 1, 'a'), (2, 2, 'b')",
+    "INSERT INTO bookings VALUES (1, '[1,3)')",
+    "CREATE FUNCTION score_of(k integer) RETURNS integer LANGUAGE sql AS 'SELECT score FROM teams WHERE id = k'",
+    "CREATE FUNCTION total() RETURNS bigint LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT sum(score) FROM teams); END $$",
+    "CREATE FUNCTION pay(giver integer, taker integer, n integer) RETURNS boolean LANGUAGE plpgsql AS $$ DECLARE has integer; BEGIN \
+        SELECT score INTO has FROM teams WHERE id = giver; IF NOT FOUND OR has < n THEN RETURN false; END IF; \
+        UPDATE teams SET score = has - n WHERE id = giver; UPDATE teams SET score = score + n WHERE id = taker; RETURN FOUND; END $$",
+    "CREATE FUNCTION sign_up(k integer, side integer) RETURNS bigint LANGUAGE plpgsql AS $$ DECLARE size bigint; BEGIN \
+        PERFORM 1 FROM teams WHERE id = side FOR NO KEY UPDATE; SELECT count(*) INTO size FROM players WHERE team = side; \
+        INSERT INTO players VALUES (k, side, 0); RETURN size; EXCEPTION WHEN unique_violation THEN RETURN -1; END $$",
+    "CREATE FUNCTION credit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE teams SET score = score + 1 WHERE id = NEW.team; RETURN NULL; END $$",
+    "CREATE FUNCTION limited() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN \
+        IF (SELECT count(*) FROM players WHERE team = NEW.team) >= 2 THEN RAISE EXCEPTION 'full'; END IF; RETURN NEW; END $$",
+    "CREATE FUNCTION capped() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN \
+        IF NEW.score = OLD.score THEN RETURN NULL; END IF; NEW.score := least(NEW.score, OLD.score + 10); RETURN NEW; END $$",
+];
+
+const TRIGGERS: &[&str] = &[
+    "CREATE TRIGGER credit AFTER INSERT OR UPDATE OF goals ON players FOR EACH ROW EXECUTE FUNCTION credit()",
+    "CREATE TRIGGER limited BEFORE INSERT ON players FOR EACH ROW EXECUTE FUNCTION limited()",
+    "CREATE TRIGGER capped BEFORE UPDATE ON teams FOR EACH ROW EXECUTE FUNCTION capped()",
+];
+
+const WIDE: &[&str] = &[
+    "SELECT score_of($key), total()",
+    "SELECT pay($key, $key, $n)",
+    "SELECT pay($old, $old, 5)",
+    "SELECT sign_up($new, $key)",
+    "UPDATE players SET goals = coalesce(score_of($key), 0) WHERE id = $old",
+    "DO $$ BEGIN IF total() < 70 THEN UPDATE teams SET score = score + $n WHERE id = $key; END IF; END $$",
+    "MERGE INTO teams t USING (VALUES ($key)) s (id) ON t.id = s.id WHEN MATCHED THEN UPDATE SET score = score + $n WHEN NOT MATCHED THEN INSERT VALUES (s.id, $band, $n)",
+    "MERGE INTO players p USING (VALUES ($key, $old)) s (id, team) ON p.id = s.id WHEN MATCHED AND goals > 2 THEN DELETE WHEN MATCHED THEN UPDATE SET goals = goals + 1 WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.team, 0)",
+    "SELECT id, rank() OVER (PARTITION BY band ORDER BY score), sum(score) OVER (ORDER BY id) FROM teams ORDER BY id",
+    "SELECT t.id, p.id FROM teams t FULL JOIN players p ON p.team = t.id",
+    "INSERT INTO bookings VALUES ($new, int4range($key, 5))",
+    "INSERT INTO bookings VALUES ($key, int4range($new, 6)) ON CONFLICT DO NOTHING",
+    "UPDATE bookings SET during = int4range($key, $key + 4) WHERE id = 1",
+    "DELETE FROM bookings WHERE during @> $key",
+    "SELECT id, during FROM bookings WHERE during && int4range($key, 6)",
+    "UPDATE club.seats SET place = $key, badge = badge || 'x' WHERE id = $band",
+    "UPDATE club.seats SET place = place + $old WHERE id = $band",
+    "INSERT INTO club.seats VALUES ($new, $key, NULL)",
+    "SELECT id, place, badge FROM club.seats",
+    "SELECT set_config('app.band', '$band', true), (SELECT count(*) FROM teams WHERE band = $band)",
+    "ALTER TABLE players ADD CHECK (goals < 20)",
+    "CREATE INDEX ON players (goals)",
+];
 
 struct Author {
     rng: Rng,
@@ -89,7 +144,7 @@ impl Author {
             // MySQL runs no trigger for a cascade, so the write log would have gaps.
             Flavour::Portable => &[""],
             Flavour::Bounded => &["", " ON DELETE CASCADE", " ON DELETE SET NULL"],
-            Flavour::Full => &[
+            Flavour::Full | Flavour::Wide => &[
                 "",
                 "",
                 " ON DELETE CASCADE ON UPDATE CASCADE",
@@ -120,6 +175,15 @@ impl Author {
                 _ => {}
             }
         }
+        if self.flavour == Flavour::Wide {
+            setup.extend(WIDE_SETUP.iter().map(|statement| statement.to_string()));
+            setup.extend(
+                TRIGGERS
+                    .iter()
+                    .filter(|_| self.rng.u8(..4) == 0)
+                    .map(|trigger| trigger.to_string()),
+            );
+        }
         setup
     }
 
@@ -129,12 +193,15 @@ impl Author {
         if body.len() == 1 && self.rng.bool() {
             return body;
         }
-        if self.flavour == Flavour::Full && self.rng.u8(..8) == 0 {
+        if matches!(self.flavour, Flavour::Full | Flavour::Wide) && self.rng.u8(..8) == 0 {
             let at = self.rng.usize(..body.len());
             body.insert(at + 1, "ROLLBACK TO p".into());
             body.insert(at, "SAVEPOINT p".into());
         }
-        let only_reads = body.iter().all(|sql| sql.starts_with("SELECT") && !sql.contains(" FOR "));
+        let only_reads = body.iter().all(|sql| {
+            sql.starts_with("SELECT")
+                && ![" FOR ", "pay(", "sign_up("].iter().any(|part| sql.contains(part))
+        });
         let begin = if only_reads && self.flavour != Flavour::Portable {
             self.pick(&["BEGIN", "BEGIN READ ONLY"])
         } else {
@@ -190,9 +257,12 @@ impl Author {
         let groups = match self.flavour {
             Flavour::Portable => 1,
             Flavour::Bounded => 2,
-            Flavour::Full => 3,
+            Flavour::Full | Flavour::Wide => 3,
         };
-        let mut sql = self.pick(&[PORTABLE, BOUNDED, FULL][..groups].concat());
+        let mut sql = match self.flavour == Flavour::Wide && self.rng.u8(..5) < 3 {
+            true => self.pick(WIDE),
+            false => self.pick(&[PORTABLE, BOUNDED, FULL][..groups].concat()),
+        };
         let holes: [(&str, &[&str]); 9] = [
             (
                 "$teams",

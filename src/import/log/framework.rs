@@ -17,7 +17,8 @@ pub fn django(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
             ends.find(|at| token::lex(&whole[..*at].replace("\\'", "")).is_ok())
         };
         while end_of(&whole).is_none()
-            && let Some((more, _)) = lines.next_if(|(more, _)| !(start.is_match(more) && more.contains("; args=")))
+            && let Some((more, _)) =
+                lines.next_if(|(more, _)| !(start.is_match(more) && more.contains("; args=")))
         {
             whole = whole + "\n" + more;
         }
@@ -26,10 +27,13 @@ pub fn django(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
                 "Django logged line {number} without its SQL or its values, so it is left out"
             )),
             Some(sql) => {
-                let connection = process.captures(&line[..found.start()]).map(|found| found[1].to_owned());
+                let connection =
+                    process.captures(&line[..found.start()]).map(|found| found[1].to_owned());
                 entries.push(Entry::new(&connection.unwrap_or_default(), number, sql));
             }
-            None if lines.peek().is_none() => warn(format!("it is cut off in line {number}, which is left out")),
+            None if lines.peek().is_none() => {
+                warn(format!("it is cut off in line {number}, which is left out"))
+            }
             None => {}
         }
     }
@@ -47,28 +51,45 @@ pub fn rails(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
     let plain = |text: &str| anstream::adapter::strip_str(text).to_string();
     let connection = |prefix: &str| {
         let found = source.captures_iter(prefix).last();
-        found.and_then(|found| Some(found.get(1).or(found.get(2))?.as_str().to_owned())).unwrap_or_default()
+        found
+            .and_then(|found| Some(found.get(1).or(found.get(2))?.as_str().to_owned()))
+            .unwrap_or_default()
     };
     while let Some((raw, number)) = lines.next() {
         let line = plain(raw);
-        if let Some((prefix, _)) = line.split_once("Started ").filter(|(_, rest)| rest.contains("\" for ")) {
+        if let Some((prefix, _)) =
+            line.split_once("Started ").filter(|(_, rest)| rest.contains("\" for "))
+        {
             entries.push(Entry::reset(&connection(prefix), number));
         }
-        let Some(found) = line.contains("ms)").then(|| start.find(&line)).flatten() else { continue };
+        let Some(found) = line.contains("ms)").then(|| start.find(&line)).flatten() else {
+            continue;
+        };
         let (prefix, mut whole) = (&line[..found.start()], line[found.end()..].to_owned());
         // The colours end once after the label, and once after the SQL.
-        let mut is_coloured = raw.matches("\x1b[0m").count() == 1 && raw.matches("\x1b[1m").count() > 1;
-        while let Some((more, _)) = lines.next_if(|(more, _)| is_coloured || (!start.is_match(&plain(more)) && goes_on(&whole, more))) {
+        let mut is_coloured =
+            raw.matches("\x1b[0m").count() == 1 && raw.matches("\x1b[1m").count() > 1;
+        while let Some((more, _)) = lines.next_if(|(more, _)| {
+            is_coloured || (!start.is_match(&plain(more)) && goes_on(&whole, more))
+        }) {
             is_coloured &= !more.contains("\x1b[0m");
             whole = whole + "\n" + &plain(more);
         }
-        let (sql, binds) = whole.rsplit_once("  [[").filter(|(_, binds)| binds.trim_end().ends_with("]]")).unwrap_or((&whole, ""));
+        let (sql, binds) = whole
+            .rsplit_once("  [[")
+            .filter(|(_, binds)| binds.trim_end().ends_with("]]"))
+            .unwrap_or((&whole, ""));
         if binds.contains("[FILTERED]") {
-            warn(format!("Rails has filtered a value out of line {number}. Put the real one in its place"));
+            warn(format!(
+                "Rails has filtered a value out of line {number}. Put the real one in its place"
+            ));
         }
         // A cached query never reached the database.
         if !prefix.contains("CACHE") {
-            entries.push(Entry { parameters: literals(binds), ..Entry::new(&connection(prefix), number, sql) });
+            entries.push(Entry {
+                parameters: literals(binds),
+                ..Entry::new(&connection(prefix), number, sql)
+            });
         }
     }
     entries
@@ -80,26 +101,41 @@ fn goes_on(sql: &str, line: &str) -> bool {
         inner cross full on using group having order limit offset for returning union do case when then else end";
     let is_unfinished = |tokens: Vec<Token>| {
         tokens.iter().map(Token::nesting).sum::<i32>() > 0
-            || tokens.last().is_none_or(|last| last.kind == token::Kind::Comma || (last.is_any(KEYWORDS) && !last.is_any("update end")))
+            || tokens.last().is_none_or(|last| {
+                last.kind == token::Kind::Comma
+                    || (last.is_any(KEYWORDS) && !last.is_any("update end"))
+            })
     };
     let first = line.split_whitespace().next().unwrap_or_default();
     !sql.trim_end().ends_with("]]")
         && (first.starts_with("[[")
-            || KEYWORDS.split(' ').any(|keyword| first == keyword || first == keyword.to_ascii_uppercase())
-            || token::lex(&sql.replace("\\'", "")).ok().map(|lexed| lexed.tokens).is_none_or(is_unfinished))
+            || KEYWORDS
+                .split(' ')
+                .any(|keyword| first == keyword || first == keyword.to_ascii_uppercase())
+            || token::lex(&sql.replace("\\'", ""))
+                .ok()
+                .map(|lexed| lexed.tokens)
+                .is_none_or(is_unfinished))
 }
 
 /// `"id", 1], ["name", "Ann"]]`, as Ruby shows it.
 fn literals(binds: &str) -> Vec<String> {
     let bind = pattern(r#"(?s)(?:^|\[)(?:"[^"]*"|nil|:\w+), (?:"((?:[^"\\]|\\.)*)"|([^\]]*))\]"#);
-    let literal = |found: regex_lite::Captures| match (found.get(1), found.get(2).map_or("", |bare| bare.as_str())) {
+    let literal = |found: regex_lite::Captures| match (
+        found.get(1),
+        found.get(2).map_or("", |bare| bare.as_str()),
+    ) {
         (Some(quoted), _) => {
             let json = format!("\"{}\"", quoted.as_str().replace("\\#", "#"));
             quote_text(&serde_json::from_str(&json).unwrap_or_else(|_| quoted.as_str().to_owned()))
         }
         (None, "nil") => "NULL".to_owned(),
         (None, bare) if bare.starts_with('-') && bare.parse::<f64>().is_ok() => format!("({bare})"),
-        (None, bare) if bare.parse::<f64>().is_ok_and(f64::is_finite) || bare.parse::<bool>().is_ok() => bare.to_owned(),
+        (None, bare)
+            if bare.parse::<f64>().is_ok_and(f64::is_finite) || bare.parse::<bool>().is_ok() =>
+        {
+            bare.to_owned()
+        }
         (None, bare) => quote_text(bare),
     };
     bind.captures_iter(binds).map(literal).collect()

@@ -156,9 +156,12 @@ impl Log {
             ));
             self.entries.pop();
         } else if !text.ends_with('\n') {
-            let ends_with_sql = last.sql.lines().next_back().is_some_and(|end| last_line.ends_with(end.trim()));
-            let is_ending = ["commit", "rollback"].contains(&&*last.sql.trim_end_matches(';').to_lowercase());
-            let is_closed = matches!(self.format, Format::Csvlog | Format::Jsonlog) && last_line.ends_with(['}', ',', '0']);
+            let ends_with_sql =
+                last.sql.lines().next_back().is_some_and(|end| last_line.ends_with(end.trim()));
+            let is_ending =
+                ["commit", "rollback"].contains(&&*last.sql.trim_end_matches(';').to_lowercase());
+            let is_closed = matches!(self.format, Format::Csvlog | Format::Jsonlog)
+                && last_line.ends_with(['}', ',', '0']);
             if !is_ending && !is_closed {
                 let what = if ends_with_sql { "in" } else { "in or after" };
                 warnings.push(format!(

@@ -8,8 +8,19 @@ use serde::Deserialize;
 use super::{Entry, pattern};
 
 const SEVERITIES: [&str; 13] = [
-    "LOG", "DETAIL", "STATEMENT", "ERROR", "WARNING", "FATAL", "PANIC", "HINT", "CONTEXT", "QUERY",
-    "LOCATION", "NOTICE", "INFO",
+    "LOG",
+    "DETAIL",
+    "STATEMENT",
+    "ERROR",
+    "WARNING",
+    "FATAL",
+    "PANIC",
+    "HINT",
+    "CONTEXT",
+    "QUERY",
+    "LOCATION",
+    "NOTICE",
+    "INFO",
 ];
 /// `csvlog` has had at least this many columns since version 9.
 const CSV_COLUMNS: usize = 22;
@@ -46,7 +57,8 @@ fn part_of(line: &str, number: usize) -> Option<Part<'_>> {
                 && code.contains(|c: char| c.is_ascii_digit())
                 && code.chars().all(|c| c.is_ascii_digit() || c.is_ascii_uppercase())
         };
-        let text = text.split_once(": ").filter(|(code, _)| is_code(code)).map_or(text, |(_, rest)| rest);
+        let text =
+            text.split_once(": ").filter(|(code, _)| is_code(code)).map_or(text, |(_, rest)| rest);
         let prefix = &line[..at - severity.len()];
         Some(Part { line: number, prefix, severity, text: text.replace("#012#011", "\n") })
     })
@@ -106,16 +118,22 @@ fn connections(parts: &[Part]) -> Vec<String> {
     };
     let session = || found_by(marked[1], false).filter(|found| !found.iter().all_unique());
     let found = found_by(marked[0], false).or_else(bracketed).or_else(session);
-    let found = found.or_else(|| found_by(r"\[(\d+)-\d+\]", false)).unwrap_or_else(|| bare_numbers(parts));
+    let found =
+        found.or_else(|| found_by(r"\[(\d+)-\d+\]", false)).unwrap_or_else(|| bare_numbers(parts));
     found.into_iter().map(Option::unwrap_or_default).collect()
 }
 
 /// The first number that stands alone in each prefix, and is no count of lines or transaction's id.
 fn bare_numbers(parts: &[Part]) -> Vec<Option<String>> {
-    let others = pattern(r"\d{4}-\d\d-\d\d[ T][\d:.]*\d( ?[+-]\d[\d:]*)?|\d+(\.\d+)+|\(\d+\)|\d+/\d+|\w*[A-Za-z_]\w*");
+    let others = pattern(
+        r"\d{4}-\d\d-\d\d[ T][\d:.]*\d( ?[+-]\d[\d:]*)?|\d+(\.\d+)+|\(\d+\)|\d+/\d+|\w*[A-Za-z_]\w*",
+    );
     let numbers = |part: &Part| {
         let rest = others.replace_all(part.prefix, " ");
-        rest.split(|c: char| !c.is_ascii_digit()).filter(|number| !number.is_empty()).map(str::to_owned).collect_vec()
+        rest.split(|c: char| !c.is_ascii_digit())
+            .filter(|number| !number.is_empty())
+            .map(str::to_owned)
+            .collect_vec()
     };
     let numbers = parts.iter().map(numbers).collect_vec();
     let column = |at: usize| numbers.iter().map(|all| all.get(at).cloned()).collect_vec();
@@ -135,7 +153,13 @@ pub fn stderr(text: &str) -> Vec<Message> {
             ("DETAIL", Some(message)) => message.detail = text,
             ("STATEMENT", Some(message)) => message.statement = text,
             ("DETAIL" | "STATEMENT" | "HINT" | "CONTEXT" | "QUERY" | "LOCATION", _) => {}
-            _ => messages.push(Message { line, connection, severity: severity.into(), text, ..Message::default() }),
+            _ => messages.push(Message {
+                line,
+                connection,
+                severity: severity.into(),
+                text,
+                ..Message::default()
+            }),
         }
     }
     messages
@@ -146,13 +170,26 @@ pub fn csvlog(text: &str) -> Vec<Message> {
     let start = pattern(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3} [^, ]+,");
     let (mut messages, mut offset, mut read_to) = (Vec::new(), 0, 0);
     for (line, number) in text.split_inclusive('\n').zip(1..) {
-        if offset >= read_to && line.starts_with(|c: char| c.is_ascii_digit()) && start.is_match(line) {
-            let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(&text.as_bytes()[offset..]);
+        if offset >= read_to
+            && line.starts_with(|c: char| c.is_ascii_digit())
+            && start.is_match(line)
+        {
+            let mut reader = csv::ReaderBuilder::new()
+                .has_headers(false)
+                .from_reader(&text.as_bytes()[offset..]);
             let mut record = csv::StringRecord::new();
             if reader.read_record(&mut record).is_ok() && record.len() >= CSV_COLUMNS {
                 read_to = offset + reader.position().byte() as usize;
-                let [connection, severity, text, detail, statement] = [3, 11, 13, 14, 19].map(|at| record[at].to_owned());
-                messages.push(Message { line: number, connection, severity, text, detail, statement });
+                let [connection, severity, text, detail, statement] =
+                    [3, 11, 13, 14, 19].map(|at| record[at].to_owned());
+                messages.push(Message {
+                    line: number,
+                    connection,
+                    severity,
+                    text,
+                    detail,
+                    statement,
+                });
             }
         }
         offset += line.len();
@@ -175,7 +212,14 @@ pub fn jsonlog(text: &str) -> Vec<Message> {
         let Record { pid, error_severity, message, detail, statement } =
             serde_json::from_str(&line[line.find("{\"")?..]).ok()?;
         let connection = pid.to_string();
-        Some(Message { line: number, connection, severity: error_severity, text: message, detail, statement })
+        Some(Message {
+            line: number,
+            connection,
+            severity: error_severity,
+            text: message,
+            detail,
+            statement,
+        })
     };
     text.lines().zip(1..).filter_map(message).collect()
 }
@@ -207,10 +251,14 @@ fn statement_in(text: &str) -> Option<(&str, Option<f64>)> {
     let text = timed.map_or(text, |(_, rest)| rest);
     // `parse`, `bind` and `execute fetch from` are other parts of the same statement.
     let executed = || {
-        let named = text.strip_prefix("execute ").filter(|rest| !rest.starts_with("fetch from "))?;
+        let named =
+            text.strip_prefix("execute ").filter(|rest| !rest.starts_with("fetch from "))?;
         named.split_once(": ").map(|(_, sql)| sql)
     };
-    Some((text.strip_prefix("statement: ").or_else(executed)?, timed.and_then(|(time, _)| time.parse().ok())))
+    Some((
+        text.strip_prefix("statement: ").or_else(executed)?,
+        timed.and_then(|(time, _)| time.parse().ok()),
+    ))
 }
 
 pub fn entries(messages: Vec<Message>, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
@@ -219,14 +267,20 @@ pub fn entries(messages: Vec<Message>, warn: &mut dyn FnMut(String)) -> Vec<Entr
     // A statement that fails has no duration, so only its `bind` may have the values.
     let mut bound: HashMap<&str, &str> = HashMap::new();
     let mut needless: Option<&str> = None;
-    let is_timed = messages.iter().all(|message| statement_in(&message.text).is_none_or(|(_, time)| time.is_some()));
+    let is_timed = messages
+        .iter()
+        .all(|message| statement_in(&message.text).is_none_or(|(_, time)| time.is_some()));
     for Message { line, connection, severity, text, detail, statement } in &messages {
         let last = latest.get(&**connection).map(|at| &mut entries[*at]);
         let entry = match (&**severity, statement_in(text)) {
             ("LOG", Some((sql, time))) => {
                 times.push(time.unwrap_or(0.0));
                 let is_needless = needless.take_if(|whose| whose == connection).is_some();
-                Entry { parameters: parameters(detail), is_needless, ..Entry::new(connection, *line, sql) }
+                Entry {
+                    parameters: parameters(detail),
+                    is_needless,
+                    ..Entry::new(connection, *line, sql)
+                }
             }
             ("LOG", None) if text.contains(" ms  bind ") => {
                 bound.insert(connection, detail);
@@ -239,7 +293,11 @@ pub fn entries(messages: Vec<Message>, warn: &mut dyn FnMut(String)) -> Vec<Entr
                 }
                 continue;
             }
-            ("ERROR", _) => match last.filter(|last| !is_timed && last.error.is_none() && (last.sql == *statement || statement.is_empty())) {
+            ("ERROR", _) => match last.filter(|last| {
+                !is_timed
+                    && last.error.is_none()
+                    && (last.sql == *statement || statement.is_empty())
+            }) {
                 Some(last) => {
                     last.error = Some(text.clone());
                     continue;
@@ -248,10 +306,16 @@ pub fn entries(messages: Vec<Message>, warn: &mut dyn FnMut(String)) -> Vec<Entr
                 None => {
                     let parameters = parameters(bound.remove(&**connection).unwrap_or_default());
                     if parameters.is_empty() && statement.contains("$1") {
-                        warn(format!("the statement of line {line} failed before its values were logged, and is left out"));
+                        warn(format!(
+                            "the statement of line {line} failed before its values were logged, and is left out"
+                        ));
                         continue;
                     }
-                    Entry { parameters, error: Some(text.clone()), ..Entry::new(connection, *line, statement) }
+                    Entry {
+                        parameters,
+                        error: Some(text.clone()),
+                        ..Entry::new(connection, *line, statement)
+                    }
                 }
             },
             _ => continue,

@@ -17,6 +17,10 @@ impl<'a> Executor<'a> {
             Check::Exclusion(at, _) => {
                 (&catalog.exclusions[*at].name, catalog.exclusions[*at].timing)
             }
+            Check::Trigger(at, change) => {
+                let trigger = &catalog.table(change.table).triggers[*at];
+                (&trigger.name, trigger.timing)
+            }
         }
     }
 
@@ -46,6 +50,9 @@ impl<'a> Executor<'a> {
         match check {
             Check::Key(event) => self.enforce(event),
             Check::Exclusion(at, id) => self.enforce_exclusion(*at, *id),
+            Check::Trigger(at, change) => {
+                self.fire(&self.schema.catalog.table(change.table).triggers[*at], change).map(drop)
+            }
         }
     }
 
@@ -53,7 +60,9 @@ impl<'a> Executor<'a> {
     pub fn set_constraints(&mut self, names: &[String], deferred: bool) -> Outcome<()> {
         let catalog = &self.schema.catalog;
         let keys = catalog.foreign_keys.iter().map(|key| (&key.name, key.timing));
+        let triggers = catalog.tables.iter().flat_map(|table| &table.triggers);
         let all = keys
+            .chain(triggers.map(|trigger| (&trigger.name, trigger.timing)))
             .chain(catalog.exclusions.iter().map(|exclusion| (&exclusion.name, exclusion.timing)));
         if let Some(name) = names.iter().find(|name| {
             !all.clone()
@@ -74,13 +83,15 @@ impl<'a> Executor<'a> {
     }
 
     pub(super) fn run_deferred_checks(&mut self, is_due: impl Fn(&str) -> bool) -> Outcome<()> {
-        let (due, later): (Vec<_>, _) = self
-            .txn()
-            .deferred_checks
-            .iter()
-            .cloned()
-            .partition(|(_, check)| is_due(self.constraint_of(check).0));
-        due.iter().try_for_each(|(_, check)| self.check(check))?;
+        // A deferred trigger may write, and so add to the list.
+        let (mut later, mut done) = (Vec::new(), 0);
+        while let Some((command, check)) = self.txn().deferred_checks.get(done).cloned() {
+            match is_due(self.constraint_of(&check).0) {
+                true => self.check(&check)?,
+                false => later.push((command, check)),
+            }
+            done += 1;
+        }
         self.txn_mut().deferred_checks = later;
         Ok(())
     }

@@ -2,7 +2,6 @@
 //!
 //! Like a unique index, they look past every snapshot, and wait for a rival that has yet to commit.
 
-use super::trigger::Pending;
 use super::{Executor, Outcome, wait};
 use crate::mvcc::transaction::Check;
 use crate::mvcc::version::{Version, VersionId};
@@ -37,7 +36,7 @@ impl Executor<'_> {
                 Ok(executor.rivals(exclusion, row, Some(id))?.first().map(|(rival, _)| *rival))
             };
             if self.once(|journal| &mut journal.versions, first_rival)?.is_some() {
-                self.events.push_back(Pending::Check(Check::Exclusion(at, id)));
+                self.events.push_back(Check::Exclusion(at, id));
             }
         }
         Ok(())

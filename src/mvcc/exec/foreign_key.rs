@@ -5,7 +5,6 @@
 use itertools::Itertools;
 use sqlparser::ast::ReferentialAction as Action;
 
-use super::trigger::Pending;
 use super::{Executor, Halt, Outcome, Query};
 use crate::mvcc::rules::Reads;
 use crate::mvcc::transaction::{Check, KeyEvent, Side};
@@ -51,12 +50,7 @@ impl Executor<'_> {
                     .is_some_and(|(old, new)| columns.iter().all(|at| old[*at] == new[*at]))
             };
             let event = |side| {
-                Pending::Check(Check::Key(KeyEvent {
-                    foreign_key,
-                    side,
-                    old: old_row.cloned(),
-                    new: new.clone(),
-                }))
+                Check::Key(KeyEvent { foreign_key, side, old: old_row.cloned(), new: new.clone() })
             };
             if key.parent == table
                 && complete(old_row, &key.parent_columns)

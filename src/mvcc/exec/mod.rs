@@ -74,7 +74,7 @@ pub struct Executor<'a> {
     journal: &'a mut Journal,
     pinned: &'a [Draw],
     /// What is to be done when the statement at hand ends.
-    events: VecDeque<trigger::Pending>,
+    events: VecDeque<crate::mvcc::transaction::Check>,
     /// How many routines are under way.
     calls: usize,
     work: u64,

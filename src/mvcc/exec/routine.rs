@@ -376,11 +376,8 @@ impl<'c, 'a> Call<'c, 'a> {
     }
 
     fn yield_rows(&mut self, sql: &str) -> Outcome<()> {
-        let record = sql
-            .strip_prefix("SELECT ")
-            .map(str::to_ascii_lowercase)
-            .filter(|name| matches!(self.frame.find(name), Some(Variable::Record { .. })));
-        if let Some(row) = record.and_then(|name| self.frame.row(&name)) {
+        if let Some(row) = sql.strip_prefix("SELECT ").and_then(|value| self.frame.whole_row(value))
+        {
             self.result.push(row);
             return Ok(());
         }

@@ -6,29 +6,9 @@
 use super::routine::Call;
 use super::variables::{Frame, Variable};
 use super::{Executor, Outcome};
-use crate::mvcc::transaction::Check;
-use crate::mvcc::version::Snapshot;
-use crate::sql::catalog::TableId;
+use crate::mvcc::transaction::{Change, Check};
 use crate::sql::routine::{Event, Trigger};
 use crate::sql::value::{Row, Type, Value};
-
-pub enum Pending {
-    Check(Check),
-    /// With its place among its table's.
-    Trigger(usize, Change),
-}
-
-/// What a trigger fires for. With neither row, that is a whole statement.
-#[derive(Clone)]
-pub struct Change {
-    pub table: TableId,
-    pub event: Event,
-    /// The columns that an UPDATE sets.
-    pub assigned: Vec<usize>,
-    pub old: Option<Row>,
-    pub new: Option<Row>,
-    pub snapshot: Snapshot,
-}
 
 impl<'a> Executor<'a> {
     /// They are kept in the order of their names, in which they fire.
@@ -64,25 +44,19 @@ impl<'a> Executor<'a> {
 
     pub(super) fn queue_after(&mut self, change: &Change) {
         let triggers = self.triggers(change, false);
-        self.events
-            .extend(triggers.into_iter().map(|(at, _)| Pending::Trigger(at, change.clone())));
+        self.events.extend(triggers.into_iter().map(|(at, _)| Check::Trigger(at, change.clone())));
     }
 
     /// A cascade queues further events, which are handled in their turn.
     pub(super) fn handle_events(&mut self) -> Outcome<()> {
         while let Some(event) = self.events.pop_front() {
-            match event {
-                Pending::Check(check) => self.check_or_defer(check)?,
-                Pending::Trigger(at, change) => {
-                    _ = self.fire(&self.schema.catalog.table(change.table).triggers[at], &change)?
-                }
-            }
+            self.check_or_defer(event)?;
         }
         Ok(())
     }
 
     /// Gives the row that the trigger returns.
-    fn fire(&mut self, trigger: &Trigger, change: &Change) -> Outcome<Option<Row>> {
+    pub(super) fn fire(&mut self, trigger: &Trigger, change: &Change) -> Outcome<Option<Row>> {
         let catalog = &self.schema.catalog;
         let (table, routine) =
             (catalog.table(change.table), catalog.trigger_function(&trigger.function)?);
@@ -94,10 +68,16 @@ impl<'a> Executor<'a> {
             )
         };
         let mut frame = Frame(vec![record("old", &change.old), record("new", &change.new)]);
+        let arguments = trigger.arguments.iter().map(|argument| Value::text(&**argument));
+        frame.declare("tg_argv", Type::Array(Type::Text.into()), Value::Array(arguments.collect()));
+        frame.declare("tg_nargs", Type::Int, Value::Int(trigger.arguments.len() as i64));
+        let (schema, name) = table.name.split_once('.').unwrap_or(("public", &table.name));
         for (name, text) in [
             ("tg_op", change.event.word()),
             ("tg_name", &trigger.name),
-            ("tg_table_name", &table.name),
+            ("tg_table_schema", schema),
+            ("tg_table_name", name),
+            ("tg_relname", name),
             ("tg_when", if trigger.is_before { "BEFORE" } else { "AFTER" }),
             ("tg_level", if trigger.is_for_each_row { "ROW" } else { "STATEMENT" }),
         ] {

@@ -87,6 +87,18 @@ impl Frame {
         })
     }
 
+    /// The row that `NEW` or `coalesce(NEW, OLD)` stands for. Other expressions have no whole rows.
+    pub fn whole_row(&self, expression: &str) -> Option<Row> {
+        let text = expression.to_ascii_lowercase().replace(char::is_whitespace, "");
+        let names =
+            text.strip_prefix("coalesce(").and_then(|list| list.strip_suffix(')')).unwrap_or(&text);
+        let record = |name| {
+            self.row(name).filter(|_| matches!(self.find(name), Some(Variable::Record { .. })))
+        };
+        let rows: Vec<Row> = names.split(',').map(record).collect::<Option<_>>()?;
+        rows.iter().find(|row| !row.iter().all(Value::is_null)).or(rows.first()).cloned()
+    }
+
     /// What a statement is planned with, and run with.
     pub fn visible(&self, columns_win: bool) -> (Variables, Row) {
         let is_visible = |variable: &&Variable| {

@@ -10,6 +10,7 @@ use super::{Bound, Outcome, Query};
 use crate::sql::expr::Expr;
 use crate::sql::plan::{Edge, Select, Window, WindowFunction};
 use crate::sql::value::{Row, Value};
+use crate::sql::{SqlError, routine};
 
 /// A row of the input, with what the windows so far have made of it.
 type Windowed = (Vec<Bound>, Vec<Value>);
@@ -101,12 +102,33 @@ impl Query<'_, '_> {
             .unwrap_or_default();
         let argument =
             |row: Option<&Option<Vec<Value>>>, which: usize| row?.as_ref()?.get(which).cloned();
+        let positive = |which: usize, code: &str| match argument(inputs.get(at), which) {
+            Some(Value::Int(number @ 1..)) => Ok(Some(number as usize)),
+            Some(Value::Int(_)) => Err(SqlError::raised(
+                routine::code_of(code)?,
+                "the argument must be greater than zero",
+            )),
+            _ => Ok(None),
+        };
         Ok(match &window.function {
             WindowFunction::RowNumber => Value::Int(at as i64 + 1),
             WindowFunction::Rank => Value::Int(peers.start as i64 + 1),
             WindowFunction::DenseRank => Value::Int(group as i64 + 1),
+            WindowFunction::PercentRank => {
+                Value::Double(peers.start as f64 / (inputs.len() - 1).max(1) as f64)
+            }
+            WindowFunction::CumeDist => Value::Double(peers.end as f64 / inputs.len() as f64),
+            WindowFunction::Ntile => positive(0, "22014")?.map_or(Value::Null, |buckets| {
+                Value::Int(bucket(at, inputs.len(), buckets) as i64)
+            }),
+            WindowFunction::Nth => positive(1, "22016")?
+                .and_then(|nth| argument(frame.get(nth - 1), 0))
+                .unwrap_or_default(),
             WindowFunction::First => argument(frame.first(), 0).unwrap_or_default(),
             WindowFunction::Last => argument(frame.last(), 0).unwrap_or_default(),
+            WindowFunction::Neighbour(_) if argument(inputs.get(at), 1) == Some(Value::Null) => {
+                Value::Null
+            }
             WindowFunction::Neighbour(direction) => {
                 let distance =
                     argument(inputs.get(at), 1).map_or(1, |distance| distance.as_int() as isize);
@@ -123,4 +145,10 @@ impl Query<'_, '_> {
             }
         })
     }
+}
+
+/// Counted from 1. Where the rows do not divide evenly, the first buckets have one more.
+fn bucket(row: usize, rows: usize, buckets: usize) -> usize {
+    let (size, larger) = (rows / buckets, rows % buckets);
+    1 + if row < larger * (size + 1) { row / (size + 1) } else { (row - larger) / size }
 }

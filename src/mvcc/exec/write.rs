@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::query::GO_ON;
 use super::row_lock::RowRequest;
-use super::trigger::Change;
 use super::{Bound, Executor, Outcome, Query};
 use crate::mvcc::rules::OnChangedRow;
+use crate::mvcc::transaction::Change;
 use crate::mvcc::version::VersionId;
 use crate::sql::catalog::TableId;
 use crate::sql::expr::Expr;

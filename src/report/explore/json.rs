@@ -5,32 +5,57 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Number;
 
-use super::{caveats, listed, what_happens};
-use crate::engine::{Identity, TextRow};
+use super::{Explored, caveats, listed, what_happens};
+use crate::engine::TextRow;
+use crate::error::Error;
 use crate::explore::{self, Exploration};
 use crate::report::json::{self, Object};
 use crate::report::run::json::Run;
 use crate::report::words;
-use crate::scenario::{Scenario, StepId};
+use crate::scenario::StepId;
 use crate::sql::SqlState;
 
-pub fn document(scenario: &Scenario, engine: &Identity, explorations: &[Exploration]) -> String {
-    #[derive(Serialize)]
-    struct Body<'a> {
-        scenario: &'a str,
-        engine: &'a str,
-        levels: Vec<Level<'a>>,
-        warnings: Vec<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        left_out: Option<String>,
+#[derive(Serialize)]
+struct Body<'a> {
+    scenario: &'a str,
+    engine: &'a str,
+    levels: Vec<Level<'a>>,
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<String>,
+}
+
+impl<'a> Body<'a> {
+    fn of(Explored { scenario, engine, explorations, .. }: &'a Explored) -> Self {
+        Self {
+            scenario: &scenario.name,
+            engine: &engine.name,
+            levels: explorations.iter().map(Level::of).collect(),
+            warnings: words::warnings(scenario),
+            left_out: words::left_out(scenario),
+        }
     }
-    json::document(Body {
-        scenario: &scenario.name,
-        engine: &engine.name,
-        levels: explorations.iter().map(Level::of).collect(),
-        warnings: words::warnings(scenario),
-        left_out: words::left_out(scenario),
-    })
+}
+
+pub fn document(explored: &Explored) -> String {
+    json::document(Body::of(explored))
+}
+
+/// For several arguments: each with its own document's fields, or with its error.
+pub fn of_several(results: &[(&str, Result<Explored, Error>)]) -> String {
+    #[derive(Serialize)]
+    struct File<'a> {
+        file: &'a str,
+        error: Option<&'a str>,
+        #[serde(flatten)]
+        body: Option<Body<'a>>,
+    }
+    let files = results.iter().map(|(file, result)| File {
+        file,
+        error: result.as_ref().err().map(Error::message),
+        body: result.as_ref().ok().map(Body::of),
+    });
+    json::document(Object::from([("scenarios", Vec::from_iter(files))]))
 }
 
 #[derive(Serialize)]

@@ -2,6 +2,9 @@
 
 pub mod caveats;
 pub mod json;
+pub mod junit;
+
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -9,12 +12,26 @@ use super::layout::page::Tone;
 use super::run::text;
 use super::{Page, words};
 use crate::engine::{Identity, TextRow};
+use crate::error::Error;
 use crate::explore::{Exploration, Finding, Kind, Outcome};
 use crate::scenario::Scenario;
 
-/// `11,732,745,024`
+/// All that was found of one scenario.
+pub struct Explored {
+    pub scenario: Arc<Scenario>,
+    pub engine: Identity,
+    /// The engine that was asked to confirm the findings.
+    pub second: Option<Identity>,
+    pub explorations: Vec<Exploration>,
+}
+
+/// `11,732,745,024`, or `3.9e29`.
 fn grouped(number: &impl ToString) -> String {
+    const MOST_DIGITS: usize = 15;
     let digits = number.to_string();
+    if digits.len() > MOST_DIGITS {
+        return format!("{}.{}e{}", &digits[..1], &digits[1..2], digits.len() - 1);
+    }
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
 }
 
@@ -54,6 +71,30 @@ pub(super) fn result(exploration: &Exploration) -> String {
         ([], None) if exploration.complete => "safe, but can fail".into(),
         ([], None) => "nothing found so far".into(),
         (findings, _) => findings.iter().map(what_happens).join("; "),
+    }
+}
+
+/// Each argument's report and then, for several, a table of them all.
+pub fn all(results: &[(&str, Result<Explored, Error>)], page: &mut Page) {
+    for Explored { scenario, engine, second, explorations } in
+        results.iter().filter_map(|(_, result)| result.as_ref().ok())
+    {
+        text(scenario, engine, second.as_ref(), explorations, page);
+        page.gap();
+    }
+    if results.len() > 1 {
+        let rows = results.iter().flat_map(|(file, outcome)| match outcome {
+            Ok(explored) => explored
+                .explorations
+                .iter()
+                .map(|level| vec![file.to_string(), level.level.name.clone(), result(level)])
+                .collect(),
+            Err(error) => {
+                vec![vec![file.to_string(), String::new(), format!("error: {}", error.message())]]
+            }
+        });
+        page.rule("In all");
+        page.table(&["scenario", "level", "result"].map(String::from), rows);
     }
 }
 

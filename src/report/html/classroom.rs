@@ -87,7 +87,7 @@ pub fn stage(
     let columns = html! {
         @for (engine_level, showing) in columns {
             @match showing {
-                Showing::Ran(run) => (player::column(header(*engine_level), run)),
+                Showing::Ran(run) => (player::column(header(*engine_level), run, crate::report::Detail::Brief)),
                 Showing::Failed(error) => article.column { header { (header(*engine_level)) } pre.failure { (printable(&error.to_string())) } },
                 Showing::AwaitsClick => article.column { header { (header(*engine_level)) } .consent {
                     p { "This scenario came in a link. Read it before it runs on a real database." }

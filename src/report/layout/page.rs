@@ -25,12 +25,20 @@ pub enum Tone {
     Unsure,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// Long runs are folded, and long SQL and values cut short.
+    Brief,
+    Full,
+}
+
 pub struct Page {
     text: String,
     pub width: usize,
     /// How wide a table may grow to keep its words whole.
     room: usize,
     pub medium: Medium,
+    pub detail: Detail,
 }
 
 impl Tone {
@@ -67,7 +75,17 @@ pub fn for_markdown(text: &str) -> String {
 impl Page {
     /// For a terminal of this width.
     pub fn new(width: usize) -> Self {
-        Self { text: String::new(), width, room: width, medium: Medium::Terminal }
+        Self {
+            text: String::new(),
+            width,
+            room: width,
+            medium: Medium::Terminal,
+            detail: Detail::Brief,
+        }
+    }
+
+    pub fn in_detail(self, detail: Detail) -> Self {
+        Self { detail, ..self }
     }
 
     /// In a file or a pipe, nothing folds a wide table.

@@ -109,7 +109,7 @@ impl Matrix {
             html! {
                 (self.tables(|panel, run| format!("#{}", anchor(panel, run))))
                 @for (at, panel) in self.panels.iter().enumerate() { @for run in panel.runs() {
-                    section.opened id=(anchor(at, run)) { .story { a href="#matrix" { "← Matrix" } " " h1 { (printable(&run.scenario.name)) } " " (printable(&run.scenario.heading.story)) } (player::of_runs(&[run])) }
+                    section.opened id=(anchor(at, run)) { .story { a href="#matrix" { "← Matrix" } " " h1 { (printable(&run.scenario.name)) } " " (printable(&run.scenario.heading.story)) } (player::of_runs(&[run], super::Detail::Brief)) }
                 } }
             }
         };

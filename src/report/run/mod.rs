@@ -1,12 +1,15 @@
 //! Reports of a run, and the parts from which they are made.
 
+mod brief;
 pub mod diagram;
+mod focus;
 pub mod graph;
 pub mod inside;
 pub mod json;
 pub mod player;
 pub(super) mod remarks;
 pub mod slide;
+mod state;
 pub mod tester;
 pub mod text;
 pub(super) mod textbook;

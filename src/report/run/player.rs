@@ -10,13 +10,13 @@ use super::timeline::{self, Entry};
 use super::{graph, inside, verdicts};
 use crate::lab::Run;
 use crate::report::layout::picture::{Link, session_class};
-use crate::report::{Page, printable, words};
+use crate::report::{Detail, Page, printable, words};
 use crate::scenario::{Scenario, Step, StepId};
 
 const FINAL_ROWS: usize = 12;
 
-pub fn of_runs(runs: &[&Run]) -> Markup {
-    let columns = html! { @for run in runs { (column(html! { h3 { (run.engine.name) " " (run.level.spoken()) } }, run)) } };
+pub fn of_runs(runs: &[&Run], detail: Detail) -> Markup {
+    let columns = html! { @for run in runs { (column(html! { h3 { (run.engine.name) " " (run.level.spoken()) } }, run, detail)) } };
     player(&runs[0].scenario, columns)
 }
 
@@ -57,8 +57,8 @@ pub fn player(scenario: &Scenario, columns: Markup) -> Markup {
     }
 }
 
-pub fn column(header: Markup, run: &Run) -> Markup {
-    let (entries, last) = (timeline::entries(run), run.frames.len() + 1);
+pub fn column(header: Markup, run: &Run, detail: Detail) -> Markup {
+    let (entries, last) = (timeline::entries(run, detail), run.frames.len() + 1);
     let links = graph::links(run, &entries);
     html! {
         article.column {

@@ -78,7 +78,7 @@ impl Card {
 }
 
 fn panel(run: &Run) -> (Point, Markup) {
-    let (scenario, entries) = (&run.scenario, timeline::entries(run));
+    let (scenario, entries) = (&run.scenario, timeline::entries(run, crate::report::Detail::Brief));
     let (mut cards, mut bottom) = (Vec::new(), 104.0);
     for entry in &entries {
         cards.push(Card::new(entry, bottom));

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::diagram;
 use super::textbook::Theory;
-use super::{inside, player, timeline, verdicts};
+use super::{inside, player, state, timeline, verdicts};
 use crate::engine::Identity;
 use crate::lab::{Run, Verdict};
 use crate::report::layout::page::Tone;
@@ -40,7 +40,8 @@ pub fn runs(runs: &[Run], page: &mut Page) {
         Theory::of(schedule).write(page);
         page.rule("What each level does with it");
     }
-    if !page.embed(|| player::of_runs(&runs.iter().collect_vec())) {
+    let detail = page.detail;
+    if !page.embed(|| player::of_runs(&runs.iter().collect_vec(), detail)) {
         levels(runs, page);
     }
     if !first.scenario.heading.lesson.is_empty() {
@@ -65,9 +66,9 @@ fn levels(runs: &[Run], page: &mut Page) {
             }),
         );
     }
-    let width = page.width;
+    let (width, detail) = (page.width, page.detail);
     let told = |run: &Run| {
-        let mut own = Page::new(width);
+        let mut own = Page::new(width).in_detail(detail);
         outcome(run, &mut own);
         own.finish()
     };
@@ -128,7 +129,8 @@ fn permutations(runs: &[Run], page: &mut Page) {
 
 /// One run: what happened, what it left, and the three verdicts.
 pub fn outcome(run: &Run, page: &mut Page) {
-    if !page.embed(|| player::of_runs(&[run])) {
+    let detail = page.detail;
+    if !page.embed(|| player::of_runs(&[run], detail)) {
         timeline::write(run, page);
         conclusion(run, page);
     }
@@ -136,7 +138,7 @@ pub fn outcome(run: &Run, page: &mut Page) {
 
 fn conclusion(run: &Run, page: &mut Page) {
     page.gap();
-    verdicts::final_state(run, page);
+    state::write(run, page);
     page.gap();
     verdicts::write(run, page);
     if page.medium == Medium::Markdown && !run.graph.findings.is_empty() {
@@ -161,8 +163,10 @@ pub fn frame(run: &Run, frame: usize, page: &mut Page) {
         run.level.name,
         now.map_or("the end".into(), |_| format!("step {frame} of {}", run.frames.len()))
     ));
-    let entries =
-        timeline::entries(run).into_iter().filter(|entry| entry.frame == frame).collect_vec();
+    let entries = timeline::entries(run, page.detail)
+        .into_iter()
+        .filter(|entry| entry.frame == frame)
+        .collect_vec();
     if let Some(step) =
         scenario.steps.get(frame - 1).filter(|step| entries.is_empty() && step.cue().is_none())
     {

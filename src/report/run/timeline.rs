@@ -2,15 +2,16 @@
 
 use itertools::Itertools;
 
+use super::brief::Brief;
+use super::focus;
 use crate::engine::{Answer, SessionId, Status};
 use crate::lab::{Moment, Op, Run, Skip};
 use crate::report::layout::page::Tone;
-use crate::report::{Page, words};
+use crate::report::{Detail, Page, words};
 use crate::scenario::{Action, Scenario, StepId};
 
 const NARROWEST_COLUMN: usize = 20;
 const ROWS_SHOWN: usize = 6;
-const LONGEST_SQL: usize = 300;
 
 /// One moment of the timeline.
 pub struct Entry {
@@ -40,32 +41,75 @@ pub fn lane_names(scenario: &Scenario) -> Vec<String> {
     scenario.sessions.iter().map(name).collect()
 }
 
+/// A line of the table: its steps, and what each session does in them.
+type Row = (String, Vec<(SessionId, String)>);
+
+/// One row for each entry that matters, and one for all that lie between two such.
+fn rows(run: &Run, entries: &[Entry], matter: &[bool]) -> Vec<Row> {
+    let label = |entry: &Entry| step_label(&run.scenario, entry.step);
+    let whole = |entry: &Entry| {
+        (
+            label(entry),
+            vec![(entry.lane, [&entry.statement].into_iter().chain(&entry.results).join("\n"))],
+        )
+    };
+    let folded = |entries: Vec<&Entry>| {
+        let steps = entries
+            .iter()
+            .filter(|entry| entry.step.is_some())
+            .unique_by(|entry| entry.step)
+            .collect_vec();
+        let (first, last) = steps.iter().minmax_by_key(|entry| entry.step).into_option()?;
+        let lanes = steps.iter().map(|entry| entry.lane).counts().into_iter().sorted();
+        let range = [label(first), label(last)].into_iter().dedup().join("–");
+        Some((
+            range,
+            lanes
+                .map(|(lane, count)| (lane, format!("⋯ {}", words::count(count, "step"))))
+                .collect(),
+        ))
+    };
+    let stretches = entries.iter().zip(matter).chunk_by(|(_, matters)| **matters);
+    let rows = stretches.into_iter().flat_map(|(matters, stretch)| {
+        let stretch = stretch.map(|(entry, _)| entry);
+        if matters {
+            stretch.map(whole).collect_vec()
+        } else {
+            Vec::from_iter(folded(stretch.collect()))
+        }
+    });
+    rows.collect()
+}
+
 /// A column for each session.
 pub fn write(run: &Run, page: &mut Page) {
-    let (scenario, entries) = (&run.scenario, entries(run));
-    let text = |entry: &Entry| [&entry.statement].into_iter().chain(&entry.results).join("\n");
+    let (scenario, entries) = (&run.scenario, entries(run, page.detail));
+    let is_folded = page.detail == Detail::Brief && focus::is_long(run);
+    let matter = if is_folded { focus::of(run) } else { vec![true; entries.len()] };
+    let rows = rows(run, &entries, &matter);
     if scenario.sessions.len() * NARROWEST_COLUMN < page.width {
         let header = ["step".to_owned()].into_iter().chain(lane_names(scenario)).collect_vec();
         page.table(
             &header,
-            entries.iter().map(|entry| {
+            rows.into_iter().map(|(steps, cells)| {
                 let mut row = vec![String::new(); header.len()];
-                (row[0], row[1 + entry.lane.index()]) =
-                    (step_label(scenario, entry.step), text(entry));
+                row[0] = steps;
+                cells.into_iter().for_each(|(lane, text)| row[1 + lane.index()] = text);
                 row
             }),
         );
     } else {
-        page.table(
-            &["step", "session", "statement"].map(String::from),
-            entries.iter().map(|entry| {
-                vec![
-                    step_label(scenario, entry.step),
-                    scenario.sessions[entry.lane].name.clone(),
-                    text(entry),
-                ]
-            }),
-        );
+        let row = |(steps, cells): Row| {
+            let (lanes, texts): (Vec<_>, Vec<_>) = cells
+                .into_iter()
+                .map(|(lane, text)| (&*scenario.sessions[lane].name, text))
+                .unzip();
+            vec![steps, lanes.join("\n"), texts.join("\n")]
+        };
+        page.table(&["step", "session", "statement"].map(String::from), rows.into_iter().map(row));
+    }
+    if matter.contains(&false) {
+        page.bullet("--verbose shows the folded steps, and all that is cut short.");
     }
     for op in run.trace.ops.iter().sorted_by_key(|op| op.sent.at) {
         if let Some(why) = words::why(run, op) {
@@ -75,13 +119,21 @@ pub fn write(run: &Run, page: &mut Page) {
 }
 
 /// One for each moment.
-pub fn entries(run: &Run) -> Vec<Entry> {
-    run.trace.timeline.iter().enumerate().map(|(at, moment)| entry(run, at, moment)).collect()
+pub fn entries(run: &Run, detail: Detail) -> Vec<Entry> {
+    let brief = (detail == Detail::Brief).then(|| Brief::of(run, focus::is_long(run)));
+    run.trace
+        .timeline
+        .iter()
+        .enumerate()
+        .map(|(at, moment)| entry(run, at, moment, brief.as_ref()))
+        .collect()
 }
 
-fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
+fn entry(run: &Run, at: usize, moment: &Moment, brief: Option<&Brief>) -> Entry {
     let scenario = &run.scenario;
-    let sql = |text: &str| words::shorten(text, LONGEST_SQL);
+    let sql = |text: &str| {
+        brief.map_or_else(|| words::shorten(text, usize::MAX), |brief| brief.sql(text))
+    };
     let written = |step: &StepId| sql(&scenario.steps[*step].text);
     let retry = |step: &StepId| match scenario.steps[*step].action {
         Action::Retry => written(step),
@@ -99,7 +151,7 @@ fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
             };
             (
                 opening,
-                result(run, *at, op)
+                result(run, *at, op, brief)
                     .into_iter()
                     .chain(
                         (op.reply.status == Status::Uncommitted)
@@ -122,7 +174,11 @@ fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
                 Skip::GaveUp => "skipped: it has given up",
                 Skip::NothingToDo => "nothing to do",
             };
-            (words::shorten(&written(step), 60), vec![format!("· {why}")], None)
+            (
+                words::shorten(&written(step), brief.map_or(usize::MAX, |_| 60)),
+                vec![format!("· {why}")],
+                None,
+            )
         }
         Moment::Asserted { step, held: true } => {
             (written(step), vec!["→ holds".into()], Some(Tone::Good))
@@ -158,7 +214,9 @@ fn entry(run: &Run, at: usize, moment: &Moment) -> Entry {
     }
 }
 
-fn result(run: &Run, at: usize, op: &Op) -> Vec<String> {
+fn result(run: &Run, at: usize, op: &Op, brief: Option<&Brief>) -> Vec<String> {
+    let (detail, most_rows) =
+        brief.map_or((Detail::Full, usize::MAX), |_| (Detail::Brief, ROWS_SHOWN));
     match &op.reply.outcome {
         Err(failure) => {
             let native =
@@ -167,21 +225,20 @@ fn result(run: &Run, at: usize, op: &Op) -> Vec<String> {
         }
         Ok(Answer { columns: Some(_), rows, .. }) if rows.is_empty() => vec!["→ no rows".into()],
         Ok(Answer { columns: Some(columns), rows, .. }) if rows.len() == 1 => {
-            vec![format!(
-                "→ {}",
-                columns
-                    .iter()
-                    .zip(&rows[0])
-                    .map(|(column, cell)| format!("{} = {}", column.name, words::value(cell)))
+            let cells = columns.iter().zip(&rows[0]);
+            let whole = || {
+                cells
+                    .map(|(column, cell)| format!("{} = {}", column.name, detail.value(cell)))
                     .join(", ")
-            )]
+            };
+            vec![format!("→ {}", brief.map_or_else(whole, |brief| brief.row(columns, &rows[0])))]
         }
         Ok(Answer { columns: Some(_), rows, .. }) => {
-            let more = (rows.len() > ROWS_SHOWN)
-                .then(|| format!("→ and {} more", rows.len() - ROWS_SHOWN));
+            let more =
+                (rows.len() > most_rows).then(|| format!("→ and {} more", rows.len() - most_rows));
             rows.iter()
-                .take(ROWS_SHOWN)
-                .map(|row| format!("→ {}", words::tuple(row)))
+                .take(most_rows)
+                .map(|row| format!("→ {}", detail.tuple(row)))
                 .chain(more)
                 .collect()
         }

@@ -9,7 +9,6 @@ use crate::report::layout::proof::Proof;
 use crate::report::{Page, words};
 use crate::sql::Cause;
 
-const ROWS_SHOWN: usize = 12;
 const LABEL_WIDTH: usize = 15;
 
 pub fn tone(run: &Run) -> Tone {
@@ -29,25 +28,6 @@ pub fn headline(run: &Run) -> String {
         }
         Verdict::Clean(_) => format!("clean, {}", words::summary(run)),
         _ => words::summary(run),
-    }
-}
-
-pub fn final_state(run: &Run, page: &mut Page) {
-    page.title("Final state");
-    for (table, rows) in run.tables.iter().zip(&run.ending.rows) {
-        let more =
-            (rows.len() > ROWS_SHOWN).then(|| format!("and {} more", rows.len() - ROWS_SHOWN));
-        let shown = rows.iter().take(ROWS_SHOWN).map(words::tuple).chain(more).join("  ");
-        page.hanging(
-            "  ",
-            "    ",
-            &format!(
-                "{} ({}): {}",
-                table.name,
-                table.columns.join(", "),
-                if rows.is_empty() { "empty" } else { &shown }
-            ),
-        );
     }
 }
 

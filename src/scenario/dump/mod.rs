@@ -320,7 +320,12 @@ pub fn foreign_keys(setup: &[Statement], dialect: Dialect) -> Vec<ForeignKey> {
             let is_constraint = tokens[start..at].iter().any(|token| token.is("foreign"));
             let column =
                 if is_constraint { tokens.get(at.checked_sub(2)?)? } else { &tokens[start + 1] };
-            Some(ForeignKey { child: child.clone(), column: column.name()?, parent: parent.name, parent_column })
+            Some(ForeignKey {
+                child: child.clone(),
+                column: column.name()?,
+                parent: parent.name,
+                parent_column,
+            })
         };
         Some(tokens.iter().positions(|token| token.is("references")).filter_map(key).collect_vec())
     };

@@ -327,7 +327,20 @@ fn no_overload(name: &str, types: &[Type]) -> SqlError {
     } else {
         format!("operator {}", types.iter().join(&format!(" {name} ")))
     };
-    if Builtin::is_known(name) || Aggregate::named(name).is_some() {
+    // For these, PostgreSQL has many more forms than mvcc does.
+    let is_covered = |ty: &Type| {
+        !matches!(
+            ty,
+            Type::Range(_)
+                | Type::Bytes
+                | Type::Opaque(_)
+                | Type::Array(_)
+                | Type::Json
+                | Type::Jsonb
+        )
+    };
+    if (Builtin::is_known(name) || Aggregate::named(name).is_some()) && types.iter().all(is_covered)
+    {
         SqlError::new(SqlState::UNDEFINED_FUNCTION, format!("{call} does not exist"))
     } else {
         SqlError::unsupported(format!("the {call}"))

@@ -144,7 +144,7 @@ impl Binder<'_> {
         }
         let name = op.to_string();
         if left.ty == Type::Bytes || right.ty == Type::Bytes {
-            return Err(SqlError::unsupported(format!("the operator {name} on bytea")));
+            return self.builtin(&name, vec![left, right]);
         }
         let is_string = |expr: &Expr| expr.ty.is_text() || expr.ty == Type::Unknown;
         let is_container = |expr: &Expr| matches!(expr.ty, Type::Jsonb | Type::Array(_));

@@ -9,9 +9,9 @@ use super::query::Draft;
 use super::scope::{self, Columns};
 use super::{Binder, fold, name_parts, refuse, unsupported};
 use crate::sql::expr::{Expr, Operator, Source, Sources};
-use crate::sql::plan::block::{Block, Relation};
+use crate::sql::plan::block::{Block, Item, Relation};
 use crate::sql::plan::{
-    Grouping, IfLocked, JoinKind, RowLock, RowMark, Select, SortKey, TableLock,
+    Body, Grouping, IfLocked, JoinKind, RowLock, RowMark, Select, SortKey, TableLock,
 };
 use crate::sql::value::cast::Coercion;
 use crate::sql::value::{Declared, Type, Value};
@@ -268,6 +268,12 @@ impl Binder<'_> {
             Some(name @ [_]) => self.relation(name)?.lockable,
             _ => self.scope().relations.iter().map(|named| named.lockable).collect(),
         };
+        let is_full_join = |item: &Item| matches!(item.relation, Relation::Derived { query, .. } if matches!(self.queries[query.0].body, Body::FullJoin { .. }));
+        if !(wanted - select.from.sources()).is_empty()
+            && select.from.items.iter().any(is_full_join)
+        {
+            return Err(not_allowed("the nullable side of an outer join"));
+        }
         for item in
             select.from.items.iter_mut().filter(|item| item.relation.sources().meets(wanted))
         {

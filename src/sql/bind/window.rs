@@ -65,6 +65,13 @@ impl Binder<'_> {
             ("row_number", 0) => WindowFunction::RowNumber,
             ("rank", 0) => WindowFunction::Rank,
             ("dense_rank", 0) => WindowFunction::DenseRank,
+            ("percent_rank", 0) => return Ok((WindowFunction::PercentRank, args, Type::Double)),
+            ("cume_dist", 0) => return Ok((WindowFunction::CumeDist, args, Type::Double)),
+            ("ntile", 1) => {
+                let buckets = self.implicit(args[0].clone(), &Type::Int)?;
+                return Ok((WindowFunction::Ntile, vec![buckets], Type::Int));
+            }
+            ("nth_value", 2) => WindowFunction::Nth,
             ("first_value", 1) => WindowFunction::First,
             ("last_value", 1) => WindowFunction::Last,
             ("lag", 1..=3) => WindowFunction::Neighbour(-1),

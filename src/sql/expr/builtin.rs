@@ -3,7 +3,10 @@
 use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
-use super::{json_functions, number_functions, range_functions, text_functions, time_functions};
+use super::{
+    byte_functions, json_functions, number_functions, range_functions, text_functions,
+    time_functions,
+};
 use crate::sql::value::{Locale, Type, Value};
 use crate::sql::{SqlError, SqlResult};
 
@@ -49,6 +52,7 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
         time_functions::all(),
         json_functions::all(),
         range_functions::all(),
+        byte_functions::all(),
     ]
     .into_iter()
     .flatten()

@@ -2,6 +2,7 @@
 
 pub mod aggregate;
 pub mod builtin;
+mod byte_functions;
 mod eval;
 mod json_functions;
 mod number_functions;

@@ -4,6 +4,7 @@ use super::builtin::{Builtin, function};
 use crate::sql::value::Type::{Bool, Text};
 use crate::sql::value::range::{Cut, Range};
 use crate::sql::value::{Type, Value};
+use crate::sql::{SqlError, SqlState};
 
 fn cuts(value: &Value) -> Option<&(Cut, Cut)> {
     if let Value::Range(range) = value { range.0.as_ref() } else { None }
@@ -39,6 +40,16 @@ pub fn all() -> Vec<Builtin> {
                 let point = Cut::Before(a[1].clone());
                 Ok(Value::Bool(cuts(&a[0]).is_some_and(|(from, to)| *from <= point && point < *to)))
             }),
+            function("+", &two, range.clone(), |a, _| match (cuts(&a[0]), cuts(&a[1])) {
+                (Some(a), Some(b)) if a.1 < b.0 || b.1 < a.0 => Err(SqlError::new(
+                    SqlState::DATA,
+                    "result of range union would not be contiguous",
+                )),
+                (Some(a), Some(b)) => {
+                    Ok(Range::between(a.0.clone().min(b.0.clone()), a.1.clone().max(b.1.clone())))
+                }
+                (first, _) => Ok(a[usize::from(first.is_none())].clone()),
+            }),
             function("*", &two, range, |a, _| {
                 let common = cuts(&a[0])
                     .zip(cuts(&a[1]))
@@ -51,6 +62,18 @@ pub fn all() -> Vec<Builtin> {
             }),
             function("upper", &one, element, |a, _| {
                 Ok(cuts(&a[0]).and_then(|(_, to)| to.value().cloned()).unwrap_or_default())
+            }),
+            function("lower_inc", &one, Bool, |a, _| {
+                Ok(Value::Bool(matches!(cuts(&a[0]), Some((Cut::Before(_), _)))))
+            }),
+            function("upper_inc", &one, Bool, |a, _| {
+                Ok(Value::Bool(matches!(cuts(&a[0]), Some((_, Cut::After(_))))))
+            }),
+            function("lower_inf", &one, Bool, |a, _| {
+                Ok(Value::Bool(matches!(cuts(&a[0]), Some((Cut::First, _)))))
+            }),
+            function("upper_inf", &one, Bool, |a, _| {
+                Ok(Value::Bool(matches!(cuts(&a[0]), Some((_, Cut::Last)))))
             }),
             function("isempty", &one, Bool, |a, _| Ok(Value::Bool(cuts(&a[0]).is_none()))),
         ]

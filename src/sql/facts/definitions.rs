@@ -2,20 +2,74 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::{Facts, RowOrder, Uses};
+use crate::sql::object::{Name, Object};
 use crate::sql::token::{self, Kind, Token};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Definitions {
     routines: BTreeMap<String, Vec<Facts>>,
     views: BTreeMap<String, Vec<Facts>>,
     /// Defaults, triggers and rules. Any write may run into any of them.
     on_write: Vec<Facts>,
+    bodies: Vec<Body>,
+}
+
+/// A routine or a trigger.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Code {
+    pub kind: &'static str,
+    pub name: String,
+}
+
+#[derive(Clone, Debug)]
+struct Body {
+    code: Code,
+    /// A trigger's.
+    table: Option<String>,
+    names: BTreeSet<String>,
+    written: BTreeSet<String>,
+}
+
+impl Body {
+    fn of(tokens: &[Token]) -> Option<Self> {
+        let object = Object::of(tokens).filter(|_| tokens[0].is("create"))?;
+        let kind = ["trigger", "function", "procedure"]
+            .into_iter()
+            .find(|kind| tokens[..object.rest].iter().any(|word| word.is(kind)))?;
+        // What comes before this is a trigger's events and its own table.
+        let start = token::find_outermost(tokens, &["execute"])
+            .or(token::find_outermost(tokens, &["each"]));
+        let code = with_bodies(tokens)
+            .split_off(start.filter(|_| kind == "trigger").unwrap_or(object.rest));
+        let is_write = |at: usize| {
+            code[at].is_any("update into")
+                || token::starts_with(&code[at - 1..], &["delete", "from"])
+        };
+        let written =
+            (1..code.len()).filter(|at| is_write(*at)).filter_map(|at| Name::at(&code[at + 1..]));
+        Some(Self {
+            code: Code { kind, name: object.name.name },
+            table: object.table.map(|table| table.name.to_lowercase()),
+            written: written.map(|(table, _)| table.name.to_lowercase()).collect(),
+            names: code.iter().filter_map(Token::name).map(|name| name.to_lowercase()).collect(),
+        })
+    }
+
+    fn is_run_by(&self, called: &BTreeSet<String>, written: &BTreeSet<String>) -> bool {
+        self.table.as_ref().map_or_else(
+            || called.contains(&self.code.name.to_lowercase()),
+            |table| written.contains(table),
+        )
+    }
 }
 
 impl Definitions {
     /// Takes note of a statement that changes the schema, and gives the facts of what it defines.
     pub fn define(&mut self, tokens: &[Token]) -> Facts {
+        self.bodies.extend(Body::of(&token::without_backticks(tokens)));
         let kinds = ["function", "procedure", "view", "table", "trigger", "rule", "domain"];
         let Some(at) = tokens.iter().position(|token| kinds.iter().any(|kind| token.is(kind)))
         else {
@@ -42,6 +96,33 @@ impl Definitions {
             self.on_write.push(facts.clone());
         }
         Facts { uses: facts.uses, ..Facts::default() }
+    }
+
+    /// The routines that a statement calls and the triggers that it may fire, where they or what they
+    /// run in turn name this table.
+    pub fn code_that_reaches(&self, statement: &Facts, table: &str, writes: bool) -> Vec<&Code> {
+        let reaches = |first: &&Body| {
+            let (mut reached, mut done) = (vec![*first], 0);
+            while let Some(body) = reached.get(done).copied() {
+                let is_new =
+                    |other: &&Body| reached.iter().all(|known| !std::ptr::eq(*known, *other));
+                let more: Vec<&Body> = self
+                    .bodies
+                    .iter()
+                    .filter(|other| other.is_run_by(&body.names, &body.written))
+                    .filter(is_new)
+                    .collect();
+                reached.extend(more);
+                done += 1;
+            }
+            reached
+                .iter()
+                .any(|body| if writes { &body.written } else { &body.names }.contains(table))
+        };
+        // With no syntax tree, as for a CALL, every name in it is among its relations.
+        let called = &statement.routines | &statement.relations;
+        let run = self.bodies.iter().filter(|body| body.is_run_by(&called, &statement.targets));
+        run.filter(reaches).map(|body| &body.code).dedup().collect()
     }
 
     /// Adds to a statement's own facts those of all that it can reach.

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::token::{self, Kind, Token};
-pub use definitions::Definitions;
+pub use definitions::{Code, Definitions};
 pub use functions::{Uses, is_aggregate};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -48,7 +48,7 @@ pub struct Facts {
     replaced_columns: BTreeSet<String>,
     /// It can delete or replace whole rows.
     replaces_rows: bool,
-    /// The tables and views that it names, in lower case.
+    /// The tables and views that it searches, in lower case.
     pub relations: BTreeSet<String>,
     /// The functions that it calls and that are not known to be built in.
     routines: BTreeSet<String>,

@@ -131,8 +131,12 @@ pub enum WindowFunction {
     RowNumber,
     Rank,
     DenseRank,
+    PercentRank,
+    CumeDist,
+    Ntile,
     First,
     Last,
+    Nth,
     /// `lag` is -1, and `lead` 1.
     Neighbour(isize),
     Aggregate(AggregateCall),

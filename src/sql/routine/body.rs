@@ -51,7 +51,17 @@ impl<'a> Reader<'a> {
     }
 
     pub fn spelling(&self, tokens: &[Token]) -> String {
-        self.text[token::span_of(tokens)].to_owned()
+        let span = token::span_of(tokens);
+        let mut text = self.text[span.clone()].to_owned();
+        // A trigger's arguments are counted from 0, and every array of mvcc's from 1.
+        for pair in tokens
+            .windows(2)
+            .rev()
+            .filter(|pair| pair[0].is("tg_argv") && pair[1].kind == Kind::LBracket)
+        {
+            text.insert_str(pair[1].span.end - span.start, "1 + ");
+        }
+        text
     }
 
     pub fn unexpected(&self) -> SqlError {
@@ -285,8 +295,11 @@ impl<'a> Reader<'a> {
             );
             let source = self.text_before("loop")?;
             match source.split_once("..").filter(|_| !is_query && !is_array) {
-                Some((from, to)) if !to.to_ascii_lowercase().contains(" by ") => {
-                    let step = if is_reversed { -1 } else { 1 };
+                Some((from, rest)) => {
+                    let by = rest.to_ascii_lowercase().find(" by ");
+                    let (to, step) =
+                        by.map_or((rest, "1"), |at| (&rest[..at], &rest[at + " by ".len()..]));
+                    let step = format!("{}({step})::int", if is_reversed { "-" } else { "" });
                     Iteration::Rows {
                         sql: format!("SELECT generate_series(({from})::int, ({to})::int, {step})"),
                         into,

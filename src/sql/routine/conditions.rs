@@ -1,6 +1,6 @@
 //! PL/pgSQL's names for errors.
 
-use crate::sql::{SqlError, SqlResult, SqlState};
+use crate::sql::{Cause, SqlError, SqlResult, SqlState};
 
 const NAMED: [(&str, &str); 27] = [
     ("feature_not_supported", "0A000"),
@@ -49,7 +49,11 @@ pub fn catches(condition: &str, error: &SqlError) -> bool {
     let fits = |wanted: SqlState| {
         code.starts_with(wanted.as_str().strip_suffix("000").unwrap_or(wanted.as_str()))
     };
+    // A function, a name or a conversion that mvcc does not know may be one that PostgreSQL has.
+    let may_be_ours = error.cause == Cause::Mistake
+        && ["42883", "42703", "42601", "42804", "42846", "42725"].contains(&code);
     !error.is_beyond_mvcc()
+        && !may_be_ours
         && if condition == "others" {
             !["57014", "P0004"].contains(&code)
         } else {

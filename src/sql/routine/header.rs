@@ -2,6 +2,7 @@
 
 use super::body::{Reader, listed};
 use super::{Block, Event, Parameter, Returns, Routine, Statement, Trigger};
+use crate::sql::catalog::Timing;
 use crate::sql::object::Name;
 use crate::sql::token::{self, Kind, Token};
 use crate::sql::value::{Declared, Type};
@@ -165,11 +166,8 @@ pub fn trigger(name: String, text: &str, tokens: &[Token]) -> SqlResult<Trigger>
     let manner = reader.until(|token| token.is_any("when execute"));
     if when.iter().any(|word| word.is("instead"))
         || manner.iter().any(|word| word.is("referencing"))
-        || token::contains(manner, &["initially", "deferred"])
     {
-        return Err(SqlError::unsupported(
-            "a trigger that is deferred, is INSTEAD OF or has transition tables",
-        ));
+        return Err(SqlError::unsupported("a trigger that is INSTEAD OF or has transition tables"));
     }
     let condition = reader
         .take("when")
@@ -177,7 +175,14 @@ pub fn trigger(name: String, text: &str, tokens: &[Token]) -> SqlResult<Trigger>
         .transpose()?
         .map(|test| reader.spelling(test));
     reader.skip(2);
-    let (function, _) = Name::at(reader.rest).ok_or_else(|| reader.unexpected())?;
+    let (function, taken) = Name::at(reader.rest).ok_or_else(|| reader.unexpected())?;
+    let argument = |token: &Token| match &token.kind {
+        Kind::Number(number, _) => Some(number.clone()),
+        _ => token.text().map(str::to_owned).or(token.name()),
+    };
+    let starts_deferred = token::contains(manner, &["initially", "deferred"]);
+    let is_deferrable = token::contains(manner, &["deferrable"])
+        && !token::contains(manner, &["not", "deferrable"]);
     Ok(Trigger {
         name,
         events: Event::ALL
@@ -195,6 +200,8 @@ pub fn trigger(name: String, text: &str, tokens: &[Token]) -> SqlResult<Trigger>
         is_for_each_row: manner.iter().any(|word| word.is("row")),
         condition,
         function: function.shown(),
+        arguments: reader.rest[taken..].iter().filter_map(argument).collect(),
+        timing: Timing { is_deferrable: is_deferrable || starts_deferred, starts_deferred },
         is_enabled: true,
     })
 }

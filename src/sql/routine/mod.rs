@@ -9,6 +9,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::catalog::Timing;
 use super::value::{Declared, Type};
 pub use conditions::{catches, code_of};
 pub use header::{anonymous, definition, trigger};
@@ -113,7 +114,7 @@ pub enum Iteration {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Event {
     Insert,
     Update,
@@ -130,6 +131,9 @@ pub struct Trigger {
     pub is_for_each_row: bool,
     pub condition: Option<String>,
     pub function: String,
+    pub arguments: Vec<String>,
+    /// A constraint trigger can wait for the commit.
+    pub timing: Timing,
     pub is_enabled: bool,
 }
 

@@ -1,0 +1,68 @@
+//! What `explore` and `advise` share.
+
+use std::num::NonZeroUsize;
+
+use clap::Args;
+
+use super::output::Output;
+use super::{ENGINE_HELP, Playing, Programs, Verbosity, signals};
+use crate::cancel::Cancel;
+use crate::engine::{Engine, EngineChoice};
+use crate::error::{Error, Result};
+use crate::explore::Space;
+use crate::scenario::Script;
+
+#[derive(Args)]
+pub struct Search {
+    #[arg(short, long, help = format!("{ENGINE_HELP} [default: mvcc]"))]
+    pub engine: Option<String>,
+    /// Check the results on this engine too
+    #[arg(long, value_name = "ENGINE")]
+    pub confirm: Option<String>,
+    /// Stop a search after this many runs [default: 50000 on mvcc, else 2000; none with --no-prune]
+    #[arg(long, value_name = "N")]
+    pub max_runs: Option<NonZeroUsize>,
+    /// How many cores to use [default: all]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub jobs: Option<u16>,
+    #[command(flatten)]
+    pub playing: Playing,
+    #[command(flatten)]
+    pub programs: Programs,
+    #[command(flatten)]
+    pub verbosity: Verbosity,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+pub struct Engines {
+    pub first: Box<dyn Engine>,
+    /// The one that confirms what the first finds.
+    pub second: Option<Box<dyn Engine>>,
+}
+
+impl Search {
+    pub fn choice(&self) -> Result<EngineChoice> {
+        self.playing.engine(self.engine.as_deref().unwrap_or("mvcc"))
+    }
+
+    pub fn open(&self, argument: &str) -> Result<Space> {
+        let space = Space::of_script(Script::open(argument, &self.programs.setup)?)?;
+        let rules = self.programs.rules(&space.scenario);
+        Ok(space.with_rules(rules))
+    }
+
+    pub fn start(&self, cancel: &Cancel) -> Result<Engines> {
+        let second =
+            self.confirm.as_deref().map(|argument| self.playing.engine(argument)).transpose()?;
+        crate::threads::pool()
+            .num_threads(self.jobs.map_or(0, usize::from))
+            .build_global()
+            .map_err(Error::new)?;
+        signals::catch(cancel);
+        Ok(Engines {
+            first: self.choice()?.start(cancel)?,
+            second: second.map(|choice| choice.start(cancel)).transpose()?,
+        })
+    }
+}
