@@ -39,6 +39,13 @@ pub fn rehearse(
         Dialect::Sqlite => &["sqlite"],
     };
     let choices: Vec<EngineChoice> = match options.engine {
+        Some(choice) if choice.profile.dialect != dialect => {
+            return Err(Error::new(format!(
+                "the log has the SQL of {}, which {} does not take",
+                dialect.engine(),
+                choice.name()
+            )));
+        }
         Some(choice) => vec![choice.clone()],
         None => usual.iter().map(|name| name.parse()).try_collect()?,
     };

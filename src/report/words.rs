@@ -11,6 +11,8 @@ use crate::sql::Cause;
 use crate::sql::facts::Code;
 
 const LONGEST_VALUE: usize = 40;
+/// A row with more columns than this is wide.
+pub const WIDE: usize = 6;
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -196,6 +198,9 @@ fn deed(run: &Run, change: &Change, row: &str) -> String {
         (_, None) => format!("deleted {row}"),
         (None, Some(after)) => {
             format!("inserted {row} with {}", values_of(run, change.table, after, None))
+        }
+        (Some(before), Some(after)) if before == after && after.len() > WIDE => {
+            format!("wrote {row} with the values that it already had")
         }
         (Some(before), Some(after)) => {
             format!("changed {row} to {}", values_of(run, change.table, after, Some(before)))

@@ -2,6 +2,8 @@
 
 mod faults;
 mod input;
+mod logs;
+mod long_reports;
 mod properties;
 mod register_oracle;
 mod schedules;

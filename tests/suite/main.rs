@@ -10,10 +10,12 @@ mod classroom;
 mod confinement;
 mod corpus;
 mod differential;
+mod dumps;
 mod engines;
 mod explore;
 mod harness;
 mod histories;
+mod import;
 mod manual;
 mod mysql;
 mod oracle;
@@ -37,6 +39,8 @@ fn main() {
         classroom::register,
         corpus::register,
         differential::register,
+        dumps::register,
+        import::register,
         engines::register,
         explore::register,
         histories::register,

@@ -66,6 +66,21 @@ impl Server {
         server
     }
 
+    /// With the header that drops and makes the database.
+    pub fn dump(&self, database: &str, file: &Path) {
+        let mut dump = Command::new("mariadb-dump");
+        dump.args([
+            "--no-defaults",
+            "-uroot",
+            "--add-drop-database",
+            "--databases",
+            database,
+            "-S",
+        ]);
+        let outcome = finish(dump.arg(self.folder.path().join("socket")).arg("-r").arg(file), b"");
+        assert_eq!(outcome.status, 0, "{outcome:?}");
+    }
+
     pub fn sql(&self, sql: &str) -> Outcome {
         finish(
             Command::new("mariadb")

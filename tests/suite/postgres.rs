@@ -81,26 +81,23 @@ impl Server {
         assert_eq!(outcome.status, 0, "{outcome:?}");
     }
 
-    pub fn sql(&self, sql: &str) -> String {
-        let mut psql = Command::new(self.programs.join("psql"));
-        let outcome = finish(
-            psql.args([
-                "-XAt",
-                "-U",
-                "admin",
-                "-d",
-                "postgres",
-                "-p",
-                &self.port.to_string(),
-                "-c",
-                sql,
-                "-h",
-            ])
-            .arg(self.folder.path()),
-            b"",
-        );
+    /// In place of any that were given before.
+    pub fn restart_with(&self, settings: &str) {
+        std::fs::write(self.folder().join("data/postgresql.conf"), settings).unwrap();
+        self.run(self.programs.join("pg_ctl"), "-D data -l log -w restart");
+    }
+
+    /// Runs one of PostgreSQL's own programs on the database, in the server's folder.
+    pub fn client(&self, program: &str, args: &[&str]) -> Outcome {
+        let mut client = Command::new(self.programs.join(program));
+        client.args(["-U", "admin", "-p", &self.port.to_string(), "-h"]).arg(self.folder());
+        let outcome = finish(client.args(args).arg("postgres").current_dir(self.folder()), b"");
         assert_eq!(outcome.status, 0, "{outcome:?}");
-        outcome.stdout.trim().to_owned()
+        outcome
+    }
+
+    pub fn sql(&self, sql: &str) -> String {
+        self.client("psql", &["-XAt", "-c", sql]).stdout.trim().to_owned()
     }
 
     pub fn url(&self, role: &str) -> String {

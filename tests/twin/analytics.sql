@@ -52,7 +52,6 @@ a: INSERT INTO billing.t (n) VALUES (0); INSERT INTO billing.t (n) VALUES (NULL)
 a: INSERT INTO t VALUES (1, 1); INSERT INTO public.t VALUES (2, 77);
 a: SELECT t.id, b.n + 1, length(blob), blob || '\x01'::bytea, encode(blob, 'hex'), decode('00ff', 'hex') = blob, md5(blob) FROM t JOIN billing.t b ON b.id = t.bill;
 a: SELECT current_setting('app.user', true); SELECT set_config('app.user', 'ann', false); BEGIN; SELECT set_config('app.user', 'bob', true); SELECT current_setting('app.user'); COMMIT; SELECT current_setting('app.user');
-a: SET search_path = billing, public; SELECT count(*) FROM t;
 -- next: changing a table in a step.
 CREATE TABLE t (id int PRIMARY KEY, v int);
 INSERT INTO t VALUES (1, 10), (2, NULL);

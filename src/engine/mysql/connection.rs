@@ -180,7 +180,12 @@ impl Connection {
             self.rows(&format!("SET insert_id = {}", draw.value)).await?;
         }
         let mut reply = Reply::from(self.attempt(&request.sql).await?);
-        let inserted_id = std::mem::take(&mut self.inserted_id);
+        let mut inserted_id = std::mem::take(&mut self.inserted_id);
+        // MariaDB sends the rows of a RETURNING in place of the key. If this is an older key, the
+        // statement draws none, and pinning one does no harm.
+        if facts.writes && reply.outcome.as_ref().is_ok_and(|answer| !answer.rows.is_empty()) {
+            inserted_id = self.value("SELECT last_insert_id()").await?.parse().unwrap_or(0);
+        }
         let writes = if facts.may_write() { self.take_log().await? } else { Vec::new() };
         self.after_statement(request, &mut reply).await?;
         match (&request.command, &mut reply.outcome) {

@@ -114,17 +114,7 @@ impl<'q, 'a> Query<'q, 'a> {
                     &plan.queries[id.0].columns,
                 );
                 if !routine.returns_set && !columns.is_empty() {
-                    rows.resize(
-                        1,
-                        columns
-                            .iter()
-                            .map(
-                                |(_, ty)| {
-                                    if *ty == Type::Void { Value::text("") } else { Value::Null }
-                                },
-                            )
-                            .collect(),
-                    );
+                    rows.resize(1, columns.iter().map(|(_, ty)| routine.no_value(ty)).collect());
                 }
                 feed(rows, |row| sink(self, row))
             }
@@ -306,12 +296,11 @@ impl Runtime for Query<'_, '_> {
 
     fn call(&mut self, routine: &Routine, args: &[Value]) -> Outcome<Value> {
         let rows = self.executor.call(routine, args, self.snapshot)?;
-        let is_void = routine.columns().iter().any(|(_, declared)| declared.ty == Type::Void);
-        Ok(if is_void {
-            Value::text("")
-        } else {
-            rows.first().map_or(Value::Null, |row| row[0].clone())
-        })
+        let ty = routine.columns().first().map_or(Type::Void, |(_, declared)| declared.ty.clone());
+        Ok(rows
+            .first()
+            .filter(|_| ty != Type::Void)
+            .map_or_else(|| routine.no_value(&ty), |row| row[0].clone()))
     }
 
     fn effect(&mut self, effect: Effect, args: &[Value]) -> Outcome<Value> {

@@ -7,15 +7,13 @@ use itertools::Itertools;
 
 use crate::engine::{Column, TextRow};
 use crate::lab::Run;
-use crate::report::words;
+use crate::report::words::{self, WIDE};
 use crate::sql::token::{self, Kind, Token};
 
 /// SQL up to this long is taken to be written by hand, and shown as it is.
 const PLAIN_SQL: usize = 300;
 const LONGEST_SQL: usize = 200;
 const LONGEST_LITERAL: usize = 24;
-/// A row with more columns than this is wide.
-pub const WIDE: usize = 6;
 const ITEMS_SHOWN: usize = 3;
 
 /// The columns whose changes make a run's findings.

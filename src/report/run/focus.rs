@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::Resource;
+use crate::engine::{Resource, Wait};
 use crate::lab::{Dependency, Moment, Op, Run, Skip};
 
 /// A timeline up to this long is shown whole.
@@ -35,7 +35,16 @@ pub fn of(run: &Run) -> Vec<bool> {
     );
     for (at, op) in trace.ops.iter().enumerate() {
         let is_blocking = |other: &Op| {
-            let Some(wait) = &other.sent.wait else { return false };
+            // A deadlock's victim, or one that would not wait, is refused before it is seen waiting.
+            let refused = Wait {
+                blockers: vec![op.sent.session],
+                on: Resource::Row(None),
+                ..Wait::default()
+            };
+            let is_refused = other.lost_to_concurrency() && other.sent.session != op.sent.session;
+            let Some(wait) = other.sent.wait.as_ref().or(is_refused.then_some(&refused)) else {
+                return false;
+            };
             let tables = |op: &Op| &op.facts().relations | &op.facts().targets;
             let is_related = || {
                 !matches!(wait.on, Resource::Row(_) | Resource::Key(_))

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::brief::WIDE;
 use crate::engine::{TableInfo, TextRow};
 use crate::lab::Run;
+use crate::report::words::WIDE;
 use crate::report::{Detail, Page, words};
 
 const TABLES_SHOWN: usize = 8;

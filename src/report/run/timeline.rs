@@ -109,7 +109,7 @@ pub fn write(run: &Run, page: &mut Page) {
         page.table(&["step", "session", "statement"].map(String::from), rows.into_iter().map(row));
     }
     if matter.contains(&false) {
-        page.bullet("--verbose shows the folded steps, and all that is cut short.");
+        page.bullet("To see the folded steps and all that is cut short, add --verbose.");
     }
     for op in run.trace.ops.iter().sorted_by_key(|op| op.sent.at) {
         if let Some(why) = words::why(run, op) {

@@ -210,6 +210,7 @@ impl Dumps {
     fn sort(&mut self, file: &Arc<SourceFile>, uses_roles: bool) -> Result<Vec<Candidate>> {
         let (mut splitter, mut candidates, mut database) =
             (Splitter::new(&file.text, self.dialect()), Vec::new(), None::<String>);
+        let mut has_created = false;
         let cut_off = |Unclosed(what, at)| {
             Error::new(format!("this {what} never ends"))
                 .at(file, at..at)
@@ -252,6 +253,10 @@ impl Dumps {
                 sort::fate(&sql, &tokens, self.dialect(), uses_roles)
             } {
                 Fate::Kept(origin) => {
+                    // `pg_dump --clean` starts by dropping all that it will make.
+                    has_created |= tokens.first().is_some_and(|verb| verb.is("create"));
+                    let is_cleaning = !has_created && tokens.iter().any(|word| word.is("drop"));
+                    let origin = if is_cleaning { Origin::Optional } else { origin };
                     let rewritten = (sql != written).then(|| sql.trim().to_owned());
                     candidates.push(Candidate {
                         links: Links::of(&tokens),

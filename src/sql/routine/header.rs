@@ -107,7 +107,27 @@ pub fn definition(
                 reader.skip(usize::MAX).split_last().map(|(_end, inside)| reader.spelling(inside));
         } else if reader.take("immutable") || reader.take("stable") {
             routine.is_volatile = false;
-        } else if reader.take("set") && !reader.take("search_path") {
+        } else if reader.take("set search_path") {
+            // Names are only ever looked up in `public`.
+            reader.skip(1);
+            while let Some(schemas) = reader
+                .skip(1)
+                .first()
+                .and_then(|next| next.name().or(next.text().map(str::to_owned)))
+            {
+                let is_usual = |schema: &str| {
+                    ["", "public", "pg_catalog", "pg_temp", "$user", "extensions", "current"]
+                        .contains(&schema.trim().trim_matches('"'))
+                };
+                if !schemas.split(',').all(is_usual) {
+                    return Err(SqlError::unsupported(format!(
+                        "a routine that looks for names in {schemas}"
+                    )));
+                } else if !reader.take_sign(Kind::Comma) {
+                    break;
+                }
+            }
+        } else if reader.take("set") {
             return Err(SqlError::unsupported("a routine that has settings of its own"));
         } else {
             reader.skip(1);

@@ -10,7 +10,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::catalog::Timing;
-use super::value::{Declared, Type};
+use super::value::{Declared, Type, Value};
 pub use conditions::{catches, code_of};
 pub use header::{anonymous, definition, trigger};
 
@@ -172,6 +172,11 @@ impl Hash for RoutineRef {
 impl Routine {
     pub fn inputs(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(|parameter| parameter.is_input)
+    }
+
+    /// What it gives when it returns nothing. Only PL/pgSQL's `void` is not NULL.
+    pub fn no_value(&self, ty: &Type) -> Value {
+        if *ty == Type::Void && !self.columns_win { Value::text("") } else { Value::Null }
     }
 
     pub fn columns(&self) -> Vec<(String, Declared)> {
