@@ -151,7 +151,7 @@ impl Inspector<'_> {
         let sireads = state.ssi.sireads().filter_map(|(txn, table, extent)| {
             let extent = match extent {
                 Extent::Table => ReadExtent::Table,
-                Extent::Index(_) => ReadExtent::Index,
+                Extent::Index(_) | Extent::Exclusion(_) => ReadExtent::Index,
                 Extent::Page(_, None) => ReadExtent::Page,
                 Extent::Page(_, Some(id)) => {
                     ReadExtent::Row(schema.row_ref(table, &state.heap(table).get(id)?.values))

@@ -45,7 +45,12 @@ impl Database {
         });
         let is_valid = request.origin != Origin::Script
             || (error.is_beyond_mvcc() && !(error.is_syntax() && is_plain));
-        if (is_valid && (error.cause == Cause::Mistake) && catalog.set_aside(&tokens, &error))
+        let is_cleaning =
+            request.origin == Origin::Optional && tokens.iter().any(|word| word.is("drop"));
+        if (is_valid
+            && !is_cleaning
+            && (error.cause == Cause::Mistake)
+            && catalog.set_aside(&tokens, &error))
             || request.origin == Origin::Optional
         {
             self.schema = Arc::new(self.schema.with_catalog(catalog));

@@ -34,6 +34,8 @@ pub enum Extent {
     /// An index scan would have seen any new entry on the leaf pages that it read. Each index
     /// counts as one leaf page here, as a small one is.
     Index(usize),
+    /// The index behind an exclusion constraint.
+    Exclusion(usize),
 }
 
 #[derive(Clone, Copy, Debug, Hash)]

@@ -209,6 +209,19 @@ impl Catalog {
     }
 
     /// Tables, views, sequences and indexes share one set of names.
+    pub fn is_indexed(&self, table: TableId, column: usize) -> bool {
+        let reads = |expr: &Expr| {
+            expr.any(&|part| matches!(part.op, Operator::Column(_, at) if at == column))
+        };
+        let covers = |index: &Index| {
+            index.included.contains(&column) || index.keys.iter().chain(&index.condition).any(reads)
+        };
+        let mut exclusions = self.exclusions.iter().filter(|exclusion| exclusion.table == table);
+        self.table(table).indexes.iter().any(covers)
+            || exclusions
+                .any(|exclusion| exclusion.keys.iter().chain(&exclusion.condition).any(reads))
+    }
+
     pub fn has_relation(&self, name: &str) -> bool {
         self.views.contains_key(name)
             || self.find_sequence(name).is_ok()
@@ -240,16 +253,6 @@ impl Table {
         self.indexes
             .iter()
             .any(|index| index.keys.iter().any(is_column) && index.referable_columns().is_some())
-    }
-
-    pub fn is_indexed(&self, column: usize) -> bool {
-        let reads = |expr: &Expr| {
-            expr.any(&|part| matches!(part.op, Operator::Column(_, at) if at == column))
-        };
-        let covers = |index: &Index| {
-            index.included.contains(&column) || index.keys.iter().chain(&index.condition).any(reads)
-        };
-        self.indexes.iter().any(covers)
     }
 }
 

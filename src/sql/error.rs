@@ -23,6 +23,7 @@ impl SqlState {
     pub const BAD_POWER: Self = Self(*b"2201F");
     pub const BAD_LIMIT: Self = Self(*b"2201W");
     pub const BAD_OFFSET: Self = Self(*b"2201X");
+    pub const IN_USE: Self = Self(*b"55006");
     pub const BAD_PARAMETER: Self = Self(*b"22023");
     pub const BAD_TEXT: Self = Self(*b"22P02");
     pub const INTEGRITY: Self = Self(*b"23000");

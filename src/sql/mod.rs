@@ -16,5 +16,6 @@ pub mod protocol;
 pub mod routine;
 pub mod token;
 pub mod value;
+pub mod walk;
 
 pub use error::{Cause, SqlError, SqlResult, SqlState};

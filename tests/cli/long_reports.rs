@@ -89,8 +89,8 @@ fn junit_passes_only_what_is_shown_to_be_safe() {
     let both = junit("write-skew -l rr -l serializable", "");
     both.says(&[
         r#"tests="2" failures="1" errors="0""#,
-        r#"name="repeatable-read on mvcc"><failure type="invariant""#,
-        r#"name="serializable on mvcc"><system-out>"#,
+        r#"name="snapshot-isolation on mvcc"><failure type="invariant""#,
+        r#"name="ssi on mvcc"><system-out>"#,
     ]);
     assert_eq!(both.status, 1);
     junit("write-skew -l serializable --max-runs 1", "").says(&[r#"<error type="undecided""#]);

@@ -55,7 +55,7 @@ fn each_form_of_pg_dump_loads_as_it_is() {
         let pasted = with_input(&["run", "-", "-l", "rc"], text + steps);
         pasted.says(&["about owners and grants", "lost update"]);
     }
-    assert_eq!(server.sql("SELECT count(*) FROM bank.accounts, doctors"), "2");
+    assert_eq!(server.sql("SELECT balance, name FROM bank.accounts, doctors"), "10|zoe");
     for format in ["custom", "tar"] {
         server.client("pg_dump", &["--format", format, "--file", "archive"]);
         run_on(&server.folder().join("archive"), "mvcc", steps, "text")

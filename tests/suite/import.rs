@@ -157,7 +157,7 @@ fn a_shops_other_logs_give_the_same_programs() {
         let counts = |step: &&str| {
             ["new_order_order_id", "new_order_line_id"].map(|name| step.matches(name).count())
         };
-        steps(scenario).iter().map(counts).collect_vec()
+        steps(scenario).iter().map(counts).filter(|counts| *counts != [0, 0]).collect_vec()
     };
     let plain = uses(&import_shop("alice.log bob.log"));
     assert_eq!(plain.iter().flatten().sum::<usize>(), 24);

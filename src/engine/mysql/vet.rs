@@ -3,14 +3,13 @@
 //! A routine's body is not quoted, and a statement can start almost anywhere in it. So a phrase is
 //! looked for everywhere, unless it could as well be a name.
 
-use std::ops::ControlFlow;
-
 use sqlparser::ast;
 use sqlparser::dialect::MySqlDialect;
 
 use crate::engine::server::confinement::{DYNAMIC_SQL, opening};
 use crate::sql::parse;
 use crate::sql::token::{self, Kind, Token};
+use crate::sql::walk::{self, Node};
 
 /// No unquoted name can be one of these.
 const RESERVED: &str = "grant revoke kill purge load outfile soname";
@@ -210,12 +209,11 @@ fn next_is_schedule(rest: &[Token]) -> bool {
 
 /// A table or its alias may have the same name as a database, as in `SELECT shop.id FROM shop`.
 fn qualifies_only_columns(sql: &str, tokens: &[Token], may_ignore_escapes: bool) -> bool {
-    let is_qualified = |name: &ast::ObjectName| {
-        if name.0.len() > 1 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    };
-    let has_qualified_call = |expr: &ast::Expr| match expr {
-        ast::Expr::Function(call) => is_qualified(&call.name),
-        _ => ControlFlow::Continue(()),
+    let is_qualified = |node: Node| match node {
+        Node::Relation(name) | Node::Expr(ast::Expr::Function(ast::Function { name, .. })) => {
+            name.0.len() > 1
+        }
+        _ => false,
     };
     // MariaDB's sequences are named where a column could be.
     let is_plain = !tokens.windows(2).any(|pair| {
@@ -238,7 +236,6 @@ fn qualifies_only_columns(sql: &str, tokens: &[Token], may_ignore_escapes: bool)
                     | ast::Statement::Update(_)
                     | ast::Statement::Delete(_)
                     | ast::Statement::CreateView(_)
-            ) && ast::visit_relations(&statement, is_qualified).is_continue()
-                && ast::visit_expressions(&statement, has_qualified_call).is_continue()
+            ) && !walk::any(&statement, is_qualified)
         })
 }

@@ -320,6 +320,9 @@ impl server::Connection for Connection {
 
     async fn send(&mut self, request: &Request) -> Result<Reply> {
         self.writes.take();
+        // A custom setting that has been reset is empty, where it was NULL before.
+        self.reusable &= !request.facts.uses.contains(Uses::SET_CONFIG)
+            && !matches!(&request.command, Command::Set { name, .. } if name.contains('.'));
         // Only a statement that the lab has no tree for can be a PREPARE or a LISTEN.
         self.reusable &= !request.facts.is_opaque()
             || !token::lex(&request.sql).is_ok_and(|lexed| {

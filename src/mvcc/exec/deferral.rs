@@ -1,9 +1,9 @@
 //! When a constraint is checked: at the end of its statement, or of its transaction.
 
 use super::{Executor, Outcome};
-use crate::mvcc::transaction::Check;
-use crate::sql::catalog::Timing;
-use crate::sql::{SqlError, SqlState};
+use crate::mvcc::transaction::{Check, Side};
+use crate::sql::catalog::{TableId, Timing};
+use crate::sql::{SqlError, SqlResult, SqlState};
 
 impl<'a> Executor<'a> {
     /// The constraint's name, and its timing unless this check cannot wait.
@@ -54,6 +54,27 @@ impl<'a> Executor<'a> {
                 self.fire(&self.schema.catalog.table(change.table).triggers[*at], change).map(drop)
             }
         }
+    }
+
+    /// A table cannot change under a check that has yet to look at its rows.
+    pub(super) fn refuse_pending_checks(&self, table: TableId) -> SqlResult<()> {
+        let catalog = &self.schema.catalog;
+        let table_of = |check: &Check| match check {
+            Check::Key(event) if matches!(event.side, Side::Child) => {
+                catalog.foreign_keys[event.foreign_key].child
+            }
+            Check::Key(event) => catalog.foreign_keys[event.foreign_key].parent,
+            Check::Exclusion(at, _) => catalog.exclusions[*at].table,
+            Check::Trigger(_, change) => change.table,
+        };
+        if self.txn().deferred_checks.iter().all(|(_, check)| table_of(check) != table) {
+            return Ok(());
+        }
+        let message = format!(
+            "cannot change \"{}\" because it has pending trigger events",
+            catalog.table(table).name
+        );
+        Err(SqlError::new(SqlState::IN_USE, message))
     }
 
     /// With no names, it is about all.

@@ -3,6 +3,7 @@
 //! Like a unique index, they look past every snapshot, and wait for a rival that has yet to commit.
 
 use super::{Executor, Outcome, wait};
+use crate::mvcc::ssi::Extent;
 use crate::mvcc::transaction::Check;
 use crate::mvcc::version::{Version, VersionId};
 use crate::mvcc::waiting::Until;
@@ -19,6 +20,7 @@ impl Executor<'_> {
         id: VersionId,
         row: &Row,
     ) -> Outcome<()> {
+        let has_entries = self.heap(table)[id].entry == id;
         let own = self
             .schema
             .catalog
@@ -26,7 +28,12 @@ impl Executor<'_> {
             .iter()
             .enumerate()
             .filter(|(_, exclusion)| exclusion.table == table);
-        for (at, exclusion) in own {
+        // An update that changes no indexed column makes no entries, and so meets no rival.
+        for (at, exclusion) in own.filter(|_| has_entries) {
+            self.once(
+                |journal| &mut journal.steps,
+                |executor| Ok(executor.tell_ssi(table, &[Extent::Exclusion(at)])?),
+            )?;
             if !exclusion.timing.is_deferrable {
                 self.enforce_exclusion(at, id)?;
                 continue;
@@ -50,7 +57,10 @@ impl Executor<'_> {
                 .get(id)
                 .filter(|version| version.ended.is_none())
                 .map(|version| version.values.clone());
-            if !own.map_or(Ok(false), |row| executor.is_excluded(exclusion, &row, Some(id)))? {
+            if own
+                .map_or(Ok(None), |row| executor.excluded_by(exclusion, &row, Some(id)))?
+                .is_none()
+            {
                 return Ok(());
             }
             let (code, what) = match exclusion.is_unique {
@@ -62,15 +72,15 @@ impl Executor<'_> {
         self.once(|journal| &mut journal.steps, enforce)
     }
 
-    /// Waits until that is certain.
-    pub(super) fn is_excluded(
+    /// The version that keeps this row out. Waits until that is certain.
+    pub(super) fn excluded_by(
         &self,
         exclusion: &Exclusion,
         row: &Row,
         own: Option<VersionId>,
-    ) -> Outcome<bool> {
-        let Some((_, rival)) = self.rivals(exclusion, row, own)?.into_iter().next() else {
-            return Ok(false);
+    ) -> Outcome<Option<VersionId>> {
+        let Some((id, rival)) = self.rivals(exclusion, row, own)?.into_iter().next() else {
+            return Ok(None);
         };
         let mut stamps =
             [Some(rival.started), rival.ended.map(|ending| ending.stamp)].into_iter().flatten();
@@ -79,7 +89,7 @@ impl Executor<'_> {
                 Until::Released(vec![pending.into()]),
                 Resource::Key(self.schema.row_ref(exclusion.table, &rival.values)),
             ),
-            None => Ok(true),
+            None => Ok(Some(id)),
         }
     }
 

@@ -44,6 +44,7 @@ pub fn lock_for_alteration(
     let mut executor = Executor::new(state, schema, session, journal);
     executor.once(|journal| &mut journal.steps, Executor::fix_transaction_snapshot)?;
     executor.lock_tables(&Plan { table_locks: vec![(table, mode)], ..Plan::empty() }, false)?;
+    executor.refuse_pending_checks(table)?;
     Ok((table, executor.holder()))
 }
 

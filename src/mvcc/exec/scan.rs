@@ -15,8 +15,8 @@ use crate::mvcc::ssi::Extent;
 use crate::mvcc::version::VersionId;
 use crate::mvcc::waiting::Until;
 use crate::sql::SqlResult;
-use crate::sql::catalog::TableId;
-use crate::sql::expr::{Comparison, Expr, Sources};
+use crate::sql::catalog::{Exclusion, TableId};
+use crate::sql::expr::{Comparison, Expr, Operator, Sources};
 use crate::sql::plan::{self, Access, IfLocked, Probe, Scan, Test};
 use crate::sql::protocol::Resource;
 use crate::sql::value::Value;
@@ -25,7 +25,7 @@ impl Query<'_, '_> {
     pub(super) fn scan(&mut self, scan: &Scan, sink: Sink<Self>) -> Flow {
         let table = scan.table;
         let found: Vec<VersionId> = match &scan.access {
-            Access::Sequential => self.executor.heap(table).iter().map(|(id, _)| id).collect(),
+            Access::Sequential => self.sequential(scan)?,
             Access::Index { probe, backward: false } => self.probe(table, probe)?,
             Access::Index { probe, backward: true } => {
                 // Versions that share an entry are still met oldest first.
@@ -52,9 +52,6 @@ impl Query<'_, '_> {
         }
         // A page is examined as a whole before its first row is used. An index leads to one row at a time.
         let one_by_one = matches!(scan.access, Access::Index { .. });
-        if matches!(scan.access, Access::Sequential) {
-            self.executor.siread(table, Extent::Table);
-        }
         if !one_by_one {
             found.iter().try_for_each(|id| self.examine(scan, *id))?;
         }
@@ -71,6 +68,45 @@ impl Query<'_, '_> {
                 Bound { row: Some(version.values.clone()), version: Some(id) };
             if Expr::all_hold(&scan.filter, self)? { sink(self) } else { GO_ON }
         })
+    }
+
+    /// Every version. But an exclusion constraint has an index of its own, and where that can answer a
+    /// condition PostgreSQL uses it, so that SSI hears of no other rows.
+    fn sequential(&mut self, scan: &Scan) -> Outcome<Vec<VersionId>> {
+        let (table, catalog) = (scan.table, &self.executor.schema.catalog);
+        let tests_of = |(at, exclusion): (usize, &Exclusion)| {
+            let is_key =
+                |expr: &Expr| exclusion.keys.iter().any(|key| key.for_source(scan.source) == *expr);
+            let is_test = |test: &&Expr| {
+                matches!(test.op, Operator::Call(_) | Operator::Compare(Comparison::Equal))
+                    && test.is_pure()
+                    && test.args.iter().any(is_key)
+                    && test.args.iter().any(|arg| !arg.sources().contains(scan.source))
+            };
+            let is_usable = exclusion.table == table
+                && exclusion.condition.is_empty()
+                && !catalog.table(table).measured;
+            Some((at, scan.filter.iter().filter(|_| is_usable).filter(is_test).collect_vec()))
+                .filter(|(_, tests)| !tests.is_empty())
+        };
+        let all = self.executor.heap(table).iter().map(|(id, _)| id).collect_vec();
+        let Some((at, tests)) = catalog.exclusions.iter().enumerate().find_map(tests_of) else {
+            self.executor.siread(table, Extent::Table);
+            return Ok(all);
+        };
+        self.executor.siread(table, Extent::Exclusion(at));
+        let mut found = Vec::new();
+        for id in all {
+            self.frame[scan.source.0] = Bound {
+                row: Some(self.executor.heap(table)[id].values.clone()),
+                version: Some(id),
+            };
+            // Whether a failure counts is for the filter to say, which sees only visible rows.
+            if tests.iter().all(|test| test.eval(self).map_or(true, |truth| truth.is_true())) {
+                found.push(id);
+            }
+        }
+        Ok(found)
     }
 
     /// The versions whose index entries pass the probe's tests, in key order.

@@ -133,11 +133,11 @@ impl Executor<'_> {
             _ => self.tell_ssi(table, &[Extent::Table])?,
         }
 
-        let definition = self.schema.catalog.table(table);
+        let catalog = &self.schema.catalog;
         let started = new.map(|new| {
             let heap = self.state.heap_mut(table);
             let keeps_keys = old_values.is_some_and(|old| {
-                (0..old.len()).all(|at| old[at] == new[at] || !definition.is_indexed(at))
+                (0..old.len()).all(|at| old[at] == new[at] || !catalog.is_indexed(table, at))
             });
             let row = before.as_ref().map_or(heap.next_id(), |version| version.row);
             let entry = before
@@ -193,7 +193,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn tell_ssi(&mut self, table: TableId, extents: &[Extent]) -> SqlResult<()> {
+    pub(super) fn tell_ssi(&mut self, table: TableId, extents: &[Extent]) -> SqlResult<()> {
         let writer = self.txn().id;
         let verdict = self.state.ssi.write(writer, table, extents);
         self.unless_dangerous(verdict)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::query::GO_ON;
 use super::row_lock::RowRequest;
-use super::{Bound, Executor, Outcome, Query};
+use super::{Bound, Outcome, Query};
 use crate::mvcc::rules::OnChangedRow;
 use crate::mvcc::transaction::Change;
 use crate::mvcc::version::VersionId;
@@ -14,7 +14,7 @@ use crate::sql::plan::{
     Action, Assignments, IfLocked, MergeClause, MergeStep, Node, OnConflict, RowLock, Write,
 };
 use crate::sql::routine::Event;
-use crate::sql::value::{Row, Value};
+use crate::sql::value::Row;
 use crate::sql::{SqlError, SqlState};
 
 /// What came of trying to change the row at hand.
@@ -260,16 +260,6 @@ impl Query<'_, '_> {
         };
         let Some(change) = self.after_triggers(change)? else { return Ok(None) };
         let row = change.new.clone().unwrap_or_default();
-        for at in on_conflict.iter().flat_map(|clause| &clause.exclusions) {
-            let is_excluded = |executor: &mut Executor| {
-                executor
-                    .is_excluded(&executor.schema.catalog.exclusions[*at], &row, None)
-                    .map(Value::Bool)
-            };
-            if self.executor.once(|journal| &mut journal.values, is_excluded)?.is_true() {
-                return Ok(None);
-            }
-        }
         let existing = on_conflict
             .map(|clause| self.conflicting_row(table, &row, clause))
             .transpose()?
@@ -307,7 +297,15 @@ impl Query<'_, '_> {
                     .arbiters
                     .iter()
                     .map(|index| executor.duplicate_of(table, *index, row, None));
-                let Some(version) = duplicates.find_map(Result::transpose).transpose()? else {
+                let duplicate = duplicates.find_map(Result::transpose);
+                let rival = |at: &usize| {
+                    executor
+                        .excluded_by(&executor.schema.catalog.exclusions[*at], row, None)
+                        .transpose()
+                };
+                let found =
+                    duplicate.or_else(|| clause.exclusions.iter().find_map(rival)).transpose()?;
+                let Some(version) = found else {
                     executor.state.locks.queues.give_up_turns(executor.session, None);
                     return Ok(None);
                 };

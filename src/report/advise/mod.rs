@@ -14,7 +14,7 @@ use crate::engine::Identity;
 use crate::explore::Finding;
 use crate::scenario::Cue;
 
-fn diff<'a>(advice: &'a Advice, trial: &'a Trial) -> TextDiff<'a, 'a, str> {
+fn diff<'a>(advice: &'a Advice, trial: &'a Trial) -> TextDiff<'a, 'a, 'a, str> {
     TextDiff::from_lines(&advice.original.file.text, &trial.scenario.file.text)
 }
 

@@ -191,12 +191,21 @@ impl Schema<'_> {
             return column.options.clone();
         };
         let checks = domain.checks.iter().cloned().map(|mut check| {
-            let _ = ast::visit_expressions_mut(&mut check.expr, |expr| {
-                if matches!(expr, ast::Expr::Identifier(name) if fold(name) == "value") {
-                    *expr = ast::Expr::Identifier(column.name.clone());
+            let text = check.expr.to_string();
+            let tokens = token::lex(&text).unwrap_or_default().tokens;
+            let word = |word: &token::Token| {
+                if word.is("value") {
+                    column.name.to_string()
+                } else {
+                    text[word.span.clone()].to_owned()
                 }
-                std::ops::ControlFlow::<()>::Continue(())
-            });
+            };
+            // The same words parsed before, with another name among them.
+            if let Ok(own) =
+                parse::expression(&tokens.iter().map(word).collect::<Vec<_>>().join(" "))
+            {
+                *check.expr = own;
+            }
             (check.name.clone(), ColumnOption::Check(check))
         });
         let others = domain

@@ -6,17 +6,16 @@
 //! all that were locked go into the result, every plan locks the same.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, Visit, Visitor};
+use sqlparser::ast;
 
 use super::query::Draft;
 use super::{Binder, name_parts};
-use crate::sql::SqlResult;
 use crate::sql::catalog::Catalog;
 use crate::sql::expr::{Expr, Operator, Source, Sources};
 use crate::sql::plan::block::{Block, Item, Relation};
 use crate::sql::plan::{JoinKind, Node};
+use crate::sql::{SqlResult, walk};
 
 impl Binder<'_> {
     pub(super) fn locks_within(&self, block: &Block) -> bool {
@@ -113,25 +112,22 @@ fn inside(condition: Expr, source: Source, output: &[Expr]) -> Expr {
 
 /// Whether a query has a locking clause anywhere, or names a view that has.
 pub(super) fn has_locking_clause(query: &ast::Query, catalog: &Catalog) -> bool {
-    struct Finder<'a> {
-        catalog: &'a Catalog,
-        entered: BTreeSet<String>,
-    }
-
-    impl Visitor for Finder<'_> {
-        type Break = ();
-
-        fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
-            if query.locks.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        }
-
-        fn pre_visit_relation(&mut self, name: &ast::ObjectName) -> ControlFlow<()> {
-            let name = name_parts(name).pop().unwrap_or_default();
-            // A view may have a CTE of its own name, so each is entered only once.
-            let view = self.catalog.views.get(&name).filter(|_| self.entered.insert(name.clone()));
-            view.map_or(ControlFlow::Continue(()), |view| view.query.visit(self))
+    // A view may have a CTE of its own name, so each is entered only once.
+    let (mut entered, mut waiting) = (BTreeSet::new(), vec![query]);
+    while let Some(query) = waiting.pop() {
+        let locks = |node: walk::Node| match node {
+            walk::Node::Query(inner) => !inner.locks.is_empty(),
+            walk::Node::Relation(name) => {
+                let name = name_parts(name).pop().unwrap_or_default();
+                let view = catalog.views.get(&name).filter(|_| entered.insert(name.clone()));
+                waiting.extend(view.map(|view| -> &ast::Query { &view.query }));
+                false
+            }
+            walk::Node::Expr(_) => false,
+        };
+        if walk::any(query, locks) {
+            return true;
         }
     }
-
-    query.visit(&mut Finder { catalog, entered: BTreeSet::new() }).is_break()
+    false
 }

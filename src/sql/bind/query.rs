@@ -1,7 +1,5 @@
 //! Binding whole queries: WITH, set operations and VALUES.
 
-use std::ops::ControlFlow;
-
 use sqlparser::ast::{self, SetExpr};
 
 use super::locking::{has_locking_clause, watching};
@@ -11,7 +9,7 @@ use crate::sql::expr::{Expr, QueryId, Source, Sources};
 use crate::sql::plan::block::{Block, Relation};
 use crate::sql::plan::{Body, Combination, Estimate, Select};
 use crate::sql::value::Type;
-use crate::sql::{SqlError, SqlResult};
+use crate::sql::{SqlError, SqlResult, walk};
 
 /// A SELECT that has not been planned yet, and so can still be merged into the query around it.
 #[derive(Clone)]
@@ -370,22 +368,12 @@ fn keeps_duplicates(quantifier: ast::SetQuantifier) -> SqlResult<bool> {
 
 fn references(query: &ast::Query, name: &str) -> usize {
     let mut count = 0;
-    let _ = ast::visit_relations(query, |relation| {
-        count += usize::from(name_parts(relation) == [name]);
-        ControlFlow::<()>::Continue(())
-    });
+    walk::relations(query, |relation| count += usize::from(name_parts(relation) == [name]));
     count
 }
 
 /// Any call might be volatile, and a CTE with one must run exactly once.
 fn is_inlinable(cte: &ast::Cte) -> bool {
-    let calls = |expr: &ast::Expr| {
-        if matches!(expr, ast::Expr::Function(_)) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    };
     cte.materialized != Some(ast::CteAsMaterialized::Materialized)
-        && ast::visit_expressions(&cte.query, calls).is_continue()
+        && !walk::any(&cte.query, |node| matches!(node, walk::Node::Expr(ast::Expr::Function(_))))
 }

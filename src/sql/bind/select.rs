@@ -1,7 +1,5 @@
 //! Binding one SELECT: its output, grouping, order, limits and row locks.
 
-use std::ops::ControlFlow;
-
 use sqlparser::ast::{self, Expr as Ast, SelectItem};
 
 use super::call::keyword_function;
@@ -15,6 +13,7 @@ use crate::sql::plan::{
 };
 use crate::sql::value::cast::Coercion;
 use crate::sql::value::{Declared, Type, Value};
+use crate::sql::walk::{self, Node};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
 impl Binder<'_> {
@@ -303,13 +302,10 @@ impl Binder<'_> {
 
 /// A statement has only so many sources, so one is set apart for windows only where there are any.
 fn has_window(select: &ast::Select, around: Option<&ast::Query>) -> bool {
-    let stop_at_one = |expr: &Ast| match expr {
-        Ast::Function(ast::Function { over: Some(_), .. }) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    ast::visit_expressions(&select.projection, stop_at_one).is_break()
-        || around
-            .is_some_and(|query| ast::visit_expressions(&query.order_by, stop_at_one).is_break())
+    let is_window =
+        |node: Node| matches!(node, Node::Expr(Ast::Function(ast::Function { over: Some(_), .. })));
+    walk::any(&select.projection, is_window)
+        || around.is_some_and(|query| walk::any(&query.order_by, is_window))
 }
 
 /// Returns the GROUP BY list, having refused every clause that is not PostgreSQL's or not built.

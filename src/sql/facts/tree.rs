@@ -9,7 +9,7 @@ use sqlparser::ast::{
 };
 
 use super::{Facts, RowOrder, Uses, functions};
-use crate::sql::parse;
+use crate::sql::{parse, walk};
 
 type Flow = ControlFlow<()>;
 const GO_ON: Flow = ControlFlow::Continue(());
@@ -94,29 +94,25 @@ impl Walk {
     }
 
     fn search_by(&mut self, conditions: &impl Visit) {
-        let _ = ast::visit_expressions(conditions, |expr| {
+        walk::expressions(conditions, |expr| {
             if let (Some(columns), Some(name)) =
                 (&mut self.facts.searched_columns, column_name(expr))
             {
                 columns.insert(name.value.to_lowercase());
             }
-            GO_ON
         });
     }
 
     fn note_target(&mut self, statement: &Statement) {
-        let mut note = |table: &ast::ObjectName| {
-            self.facts.targets.insert(last_part(table));
-            GO_ON
-        };
+        let mut note = |table: &ast::ObjectName| _ = self.facts.targets.insert(last_part(table));
         let assignments = match statement {
             Statement::Update(update) => {
-                let _ = ast::visit_relations(&update.table, note);
+                walk::relations(&update.table, note);
                 &update.assignments[..]
             }
             Statement::Insert(insert) => {
                 if let ast::TableObject::TableName(table) = &insert.table {
-                    let _ = note(table);
+                    note(table);
                 }
                 self.facts.replaces_rows |=
                     insert.replace_into || insert.or == Some(ast::SqliteOnConflict::Replace);
@@ -130,7 +126,7 @@ impl Walk {
                 }
             }
             _ => {
-                let _ = ast::visit_relations(statement, note);
+                walk::relations(statement, note);
                 self.facts.replaces_rows = true;
                 &[]
             }
@@ -300,7 +296,7 @@ fn column_name(expr: &Expr) -> Option<&ast::Ident> {
 /// `VALUES(n)` are the values to insert.
 fn builds_on(value: &Expr, column: &str) -> bool {
     let mut mentions = 0;
-    let _ = ast::visit_expressions(value, |expr| {
+    walk::expressions(value, |expr| {
         let is_it = |expr: &Expr| {
             column_name(expr).is_some_and(|name| name.value.eq_ignore_ascii_case(column))
         };
@@ -311,7 +307,6 @@ fn builds_on(value: &Expr, column: &str) -> bool {
             }
             _ => i32::from(is_it(expr)),
         };
-        GO_ON
     });
     mentions > 0
 }

@@ -82,7 +82,7 @@ pub fn definition(
             routine.returns_set = reader.take("setof");
             let written = reader.until(|token| token.is_any(OPTIONS));
             routine.returns = match written {
-                [word] if word.is("trigger") => Returns::Trigger,
+                [word] if word.name().is_some_and(|name| name == "trigger") => Returns::Trigger,
                 [word]
                     if word.is("record")
                         && routine.parameters.iter().any(|parameter| parameter.is_output) =>
