@@ -49,11 +49,13 @@ pub struct Failure {
     pub is_retried: bool,
 }
 
+type RowsAndCount = (Vec<TextRow>, Option<u64>);
+
 /// All that a run's sessions were told, and what they left.
 #[derive(Clone)]
 pub struct Outcome {
     /// For each step that was sent, its last answer: rows and their count, or an error.
-    pub answers: BTreeMap<StepId, Result<(Vec<TextRow>, Option<u64>), SqlState>>,
+    pub answers: BTreeMap<StepId, Result<RowsAndCount, SqlState>>,
     pub tables: Vec<Vec<TextRow>>,
 }
 

@@ -112,7 +112,7 @@ fn open(options: &Options, warnings: &mut Warnings) -> Result<Vec<Log>> {
 }
 
 /// The entries of each connection, or of each request on it, in the order in which they began.
-fn connections<'l>(log: &'l Log, splits: bool) -> IndexMap<String, Vec<&'l Entry>> {
+fn connections(log: &Log, splits: bool) -> IndexMap<String, Vec<&Entry>> {
     let mut requests: IndexMap<&str, Vec<Vec<&Entry>>> = IndexMap::new();
     for entry in &log.entries {
         let own = requests.entry(&entry.connection).or_insert_with(|| vec![Vec::new()]);
@@ -252,11 +252,43 @@ fn warn_of_gaps(session: &Session, log: &Log, entries: &[&Entry], warnings: &mut
     }
 }
 
+/// Where a log has caught writers at once, a reader that ran alone is a warm-up or a health check.
+/// It would multiply the orders to search, and its own findings would hide theirs.
+fn drop_bystanders(sessions: &mut Vec<(Session, &Log)>) -> Option<String> {
+    let lines = |session: &Session| {
+        session.statements.iter().map(|statement| statement.line).minmax().into_option()
+    };
+    let overlap = |a: &Session, b: &Session| {
+        lines(a).zip(lines(b)).is_some_and(|(a, b)| a.0 < b.1 && b.0 < a.1)
+    };
+    let writes = |session: &Session| {
+        session.statements.iter().any(|statement| statement.facts.holds_until_commit())
+    };
+    let all = sessions.iter().map(|(session, _)| session).collect_vec();
+    let has_race =
+        all.iter().array_combinations().any(|[a, b]| writes(a) && writes(b) && overlap(a, b));
+    let is_alone = |session: &Session| {
+        all.iter().all(|other| other.name == session.name || !overlap(session, other))
+    };
+    let names = all
+        .iter()
+        .filter(|session| has_race && !writes(session) && is_alone(session))
+        .map(|session| session.name.clone())
+        .collect_vec();
+    sessions.retain(|(session, _)| !names.contains(&session.name));
+    (!names.is_empty()).then(|| {
+        format!("left out, having only read while no other request ran: {}", names.join(", "))
+    })
+}
+
 pub fn import(options: &Options) -> Result<Import> {
     let mut warnings = Warnings::default();
     let logs = open(options, &mut warnings)?;
-    let (mut sessions, sources): (Vec<Session>, Vec<&Log>) =
-        sessions(&logs, options, &mut warnings)?.into_iter().unzip();
+    let mut found = sessions(&logs, options, &mut warnings)?;
+    let is_whole_log = logs.len() == 1 && options.connections.is_empty();
+    let omission = is_whole_log.then(|| drop_bystanders(&mut found)).flatten();
+    omission.iter().for_each(|note| warnings.push(format!("{note}. --connection picks others")));
+    let (mut sessions, sources): (Vec<Session>, Vec<&Log>) = found.into_iter().unzip();
     let steps = sessions.iter().map(|session| session.statements.len()).sum::<usize>();
     for (count, most, what) in
         [(sessions.len(), MAX_SESSIONS, "sessions"), (steps, MAX_STEPS, "steps")]
@@ -288,7 +320,7 @@ pub fn import(options: &Options) -> Result<Import> {
             .map(move |name| Request { name, ..Request::of(session, log) })
     });
     Ok(Import {
-        text: write::scenario(&sessions, options.copies, &setups),
+        text: write::scenario(&sessions, options.copies, &setups, omission.as_deref()),
         sessions: requests.collect(),
         unguarded,
         played_on,

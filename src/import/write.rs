@@ -64,7 +64,13 @@ pub fn steps(sessions: &[Session], copies: usize) -> String {
 }
 
 /// `setups` are the paths for its `\i` lines.
-pub fn scenario(sessions: &[Session], copies: usize, setups: &[String]) -> String {
+pub fn scenario(
+    sessions: &[Session],
+    copies: usize,
+    setups: &[String],
+    omission: Option<&str>,
+) -> String {
+    let story = omission.map_or(String::new(), |note| comment(&format!("({note})")));
     let sources = sessions
         .iter()
         .map(|session| session.source.rsplit('/').take(1).flat_map(str::split_whitespace).join(" "))
@@ -73,7 +79,7 @@ pub fn scenario(sessions: &[Session], copies: usize, setups: &[String]) -> Strin
     let includes = setups.iter().map(|path| format!("\\i {path}\n")).join("");
     // Only the opening comment is repeated in reports.
     format!(
-        "-- Requests from {sources}\n\n{}\n{includes}UNIT session;\n{}",
+        "-- Requests from {sources}\n{story}\n{}\n{includes}UNIT session;\n{}",
         comment(NO_IFS),
         steps(sessions, copies)
     )

@@ -162,6 +162,9 @@ fn a_shops_other_logs_give_the_same_programs() {
     let plain = uses(&import_shop("alice.log bob.log"));
     assert_eq!(plain.iter().flatten().sum::<usize>(), 24);
     assert_eq!(uses(&import_shop("both.log -c 11338,11342")), plain);
+    let whole = isolab_in(&corpus_file("applications/oscar"), "import both.log --setup dump.sql");
+    whole.says(&["only read while no other request ran: c11328"]);
+    assert_eq!(uses(&whole.stdout), plain);
     assert_eq!(uses(&import_shop("alice-server-binding.log bob.log")), plain);
 }
 

@@ -216,9 +216,12 @@ fn qualifies_only_columns(sql: &str, tokens: &[Token], may_ignore_escapes: bool)
         _ => false,
     };
     // MariaDB's sequences are named where a column could be.
-    let is_plain = !tokens.windows(2).any(|pair| {
+    let is_quoted_qualifier = |pair: &[Token]| {
         matches!(pair[0].kind, Kind::DoubleQuotedString(_)) && pair[1].kind == Kind::Period
-    }) && !(may_ignore_escapes && sql.contains('\\'))
+    };
+    let has_unsure_escape = may_ignore_escapes && sql.contains('\\');
+    let is_plain = !tokens.windows(2).any(is_quoted_qualifier)
+        && !has_unsure_escape
         && !sql.contains("/*")
         && !tokens.iter().any(|word| word.is_any("nextval setval next"));
     let names_table = |words: &[Token]| {

@@ -11,6 +11,8 @@ use crate::engine::{RowChange, Runner, Setup};
 use crate::error::Result;
 use crate::sql::command::Command;
 use crate::sql::facts::Uses;
+use crate::sql::object::{Object, ObjectKind};
+use crate::sql::token;
 
 /// The SQL that does it. There is none where a step may change more than rows and sequences, or
 /// where the role cannot switch triggers off.
@@ -34,13 +36,21 @@ pub async fn script(
         |name: &str| survey.tables.iter().any(|table| table.info.name.to_lowercase() == name);
     let writes =
         || setup.later.iter().map(|request| &request.facts).filter(|facts| facts.may_write());
-    let is_known =
-        writes().all(|facts| !facts.is_opaque() && facts.targets.iter().all(|name| is_table(name)));
+    // A target is known by the last part of its name, which another schema may have too.
+    let has_schemas =
+        setup.statements.iter().filter(|request| request.command == Command::Schema).any(
+            |request| {
+                let tokens = token::lex(&request.sql).unwrap_or_default().tokens;
+                Object::of(&tokens).is_some_and(|object| object.kind == ObjectKind::Schema)
+            },
+        );
+    let is_known = !has_schemas
+        && writes()
+            .all(|facts| !facts.is_opaque() && facts.targets.iter().all(|name| is_table(name)));
     let mut written = survey.tables.iter().filter(|table| {
         !is_known || writes().any(|facts| facts.targets.contains(&table.info.name.to_lowercase()))
     });
-    let named =
-        written.by_ref().map(|table| crate::sql::token::quote_text(&table.sql_name)).join(", ");
+    let named = written.by_ref().map(|table| token::quote_text(&table.sql_name)).join(", ");
     let sql =
         scratch.fill(include_str!("../../../sql/postgres/written.sql")).replace("{tables}", &named);
     let (mut emptied, mut rows, mut measured) = (Vec::new(), Vec::new(), String::new());

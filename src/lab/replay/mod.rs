@@ -134,7 +134,7 @@ fn judge(
 /// Whether a rollback may not undo all that it did.
 fn leaves_traces(op: &Op) -> bool {
     op.sent.request.command == Command::Schema
-        || op.facts().uses.intersects(Uses::SESSION_LOCK | Uses::USER_VARIABLE)
+        || op.facts().uses.intersects(Uses::SESSION_LOCK | Uses::USER_VARIABLE | Uses::SET_CONFIG)
 }
 
 impl Search<'_> {
@@ -276,7 +276,7 @@ impl Search<'_> {
             let only_sleeps =
                 op.facts().uses == Uses::SLEEP && !op.facts().reads_table && op.error().is_none();
             !op.lost_to_concurrency()
-                && !(only_sleeps && !self.experiment.setup.uses_clock)
+                && (!only_sleeps || self.experiment.setup.uses_clock)
                 && (op.sent.request.command != Command::LockTable || op.error().is_some())
         };
         let ops: Vec<&Op> = trace.ops_of(txn).map(|(_, op)| op).filter(is_needed).collect();

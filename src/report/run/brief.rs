@@ -112,9 +112,10 @@ impl Brief {
     /// `id = 1, stock = 0`
     pub fn row(&self, columns: &[Column], row: &TextRow) -> String {
         let matters = |at: &usize| self.columns.contains(&columns[*at].name.to_lowercase());
+        let widest = if self.is_strict { ITEMS_SHOWN } else { WIDE };
         let most = if (0..row.len()).any(|at| matters(&at)) { 1 } else { ITEMS_SHOWN };
         let shown = (0..row.len())
-            .filter(|at| row.len() <= WIDE || *at < most || matters(at))
+            .filter(|at| row.len() <= widest || *at < most || matters(at))
             .collect_vec();
         let rest = (shown.len() < row.len()).then(|| "…".to_owned());
         shown

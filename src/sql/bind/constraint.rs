@@ -82,10 +82,10 @@ impl Schema<'_> {
                 let columns: Vec<_> =
                     exclude.elements.iter().map(|element| element.column.clone()).collect();
                 let index = self.index_over(table, &columns, &[])?;
-                let name = exclude
-                    .name
-                    .as_ref()
-                    .map_or_else(|| self.free_name(table, &[index.name.clone()], "excl"), fold);
+                let name = exclude.name.as_ref().map_or_else(
+                    || self.free_name(table, std::slice::from_ref(&index.name), "excl"),
+                    fold,
+                );
                 let operators = exclude.elements.iter().map(|element| element.operator.to_string());
                 let tests = self.tests_between(&index.keys, operators)?;
                 let condition = self
