@@ -66,7 +66,11 @@ impl Detail {
 
 /// What of a scenario's dumps was left out, if anything was.
 pub fn left_out(scenario: &Scenario) -> Option<String> {
-    let left_out = scenario.dumps()?.left_out;
+    let left_out = &scenario.dumps()?.left_out;
+    let notable = match &left_out.notable[..] {
+        [] => String::new(),
+        names => format!(", including {}", list(names)),
+    };
     let all = left_out.tables + left_out.tables_kept;
     let parts = [
         (
@@ -75,7 +79,10 @@ pub fn left_out(scenario: &Scenario) -> Option<String> {
         ),
         (
             left_out.headers,
-            format!("{} about the database or the server", count(left_out.headers, "statement")),
+            format!(
+                "{} about the database or the server{notable}",
+                count(left_out.headers, "statement")
+            ),
         ),
         (
             left_out.tables,

@@ -107,6 +107,8 @@ pub enum Generation {
 pub struct Check {
     pub name: String,
     pub condition: Expr,
+    /// It was added as `NOT VALID`, and so holds only for rows written since.
+    pub spares_old_rows: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -153,7 +153,8 @@ impl SqlError {
 
     /// For an error that [`Self::is_beyond_mvcc`].
     pub fn what_is_lacking(&self) -> &str {
-        self.message.strip_prefix("mvcc does not support ").unwrap_or("its syntax")
+        let other = if self.is_syntax() { "its syntax" } else { &self.message };
+        self.message.strip_prefix("mvcc does not support ").unwrap_or(other)
     }
 
     pub fn syntax(message: impl Into<String>) -> Self {

@@ -69,22 +69,17 @@ fn mistakes_in_a_scenario_point_at_their_line() {
 #[test]
 fn sql_that_mvcc_lacks_is_named() {
     for (sql, named) in [
-        ("a: SELECT rank() OVER (ORDER BY id) FROM t", "window functions"),
-        ("a: SELECT * FROM t FULL JOIN t u USING (id)", "FULL JOIN"),
+        ("a: SELECT sum(id) OVER (ORDER BY id RANGE 1 PRECEDING) FROM t", "1 PRECEDING"),
         ("a: SELECT * FROM t TABLESAMPLE SYSTEM (50)", "TABLESAMPLE"),
         ("a: SELECT id FROM t GROUP BY ROLLUP (id)", "ROLLUP"),
         ("a: SELECT 'a' COLLATE \"C\"", "COLLATE"),
         ("a: SET enable_seqscan = off", "enable_seqscan"),
-        ("a: TRUNCATE t", "changing the schema"),
+        ("a: TRUNCATE t", "this change of the schema"),
         ("a: SELECT t.xmax FROM t", "system column xmax"),
-        (
-            "CREATE SCHEMA IF NOT EXISTS \"public\"; CREATE SEQUENCE s; ALTER SEQUENCE s OWNED BY t.id; a: BEGIN",
-            "ALTER SEQUENCE",
-        ),
-        ("CREATE TABLE u (id int) PARTITION BY RANGE (id); a: BEGIN", "PARTITION BY"),
-        ("CREATE TABLE u (id int UNIQUE DEFERRABLE); a: BEGIN", "deferrable unique"),
-        ("CREATE TABLE u (at point); a: BEGIN", "type"),
-        ("CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 1'; a: BEGIN", "CREATE FUNCTION"),
+        ("CREATE SEQUENCE s; ALTER SEQUENCE s RESTART 5; a: SELECT nextval('s')", "ALTER SEQUENCE"),
+        ("CREATE TABLE u (id int) PARTITION BY RANGE (id); a: SELECT * FROM u", "partitions"),
+        ("CREATE TABLE u (at point); a: SELECT * FROM u ORDER BY at", "point"),
+        ("CREATE FUNCTION f() RETURNS int LANGUAGE plperl AS 'return 1'; a: SELECT f()", "plperl"),
     ] {
         with_input(&["run", "-"], format!("CREATE TABLE t (id int);\n{sql}")).is_refused(&[
             "mvcc does not support",

@@ -14,7 +14,7 @@ use crate::support::{
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &["postgres", "openssl"]; each_form_of_pg_dump_loads_as_it_is);
-    crate::tests!(suite, &["postgres"]; reported_races_run_as_on_postgres, an_edge_names_its_function_or_trigger);
+    crate::tests!(suite, &["postgres"]; reported_races_run_as_on_postgres, an_edge_names_its_function_or_trigger, a_dump_may_change_its_search_path_and_back);
     crate::tests!(suite, &[]; what_is_set_aside_is_refused_only_when_reached, a_dump_of_sqlite_loads, a_damaged_dump_gives_a_run_or_an_error);
     crate::tests!(suite, &["postgres", "corpus"]; sample_schemas_race_as_on_postgres);
     suite.add(
@@ -169,4 +169,14 @@ fn the_sample_schema_of_mysql_loads() {
             .runs()
             .remove(0);
     assert_eq!(run["steps"][1]["rows"], json!([["Up"]]));
+}
+
+fn a_dump_may_change_its_search_path_and_back() {
+    let script = "-- PostgreSQL database dump
+        ALTER DATABASE shop SET timezone = 'Asia/Tokyo'; CREATE SCHEMA other; CREATE TABLE t (id int);
+        SET search_path = other, pg_catalog; CREATE TABLE t (id int);
+        SET search_path = public, pg_catalog; ALTER TABLE ONLY t ADD PRIMARY KEY (id);
+        a: INSERT INTO t VALUES (1), (1);";
+    with_input(&["run", "-", "-l", "rc", "-e", "postgres"], script)
+        .says(&["23505", "the database's own timezone"]);
 }

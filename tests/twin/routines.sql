@@ -121,3 +121,11 @@ a: INSERT INTO parent VALUES (9);
 a: BEGIN; INSERT INTO parent VALUES (1), (2); INSERT INTO child VALUES (1, 1), (2, 1), (3, 2); COMMIT;
 a: BEGIN; INSERT INTO parent VALUES (3); SET CONSTRAINTS ALL IMMEDIATE; COMMIT;
 a: DELETE FROM parent WHERE id = 1;
+-- next: parameters under their routine's name, and what a dump adds to a table.
+CREATE TABLE t (id int PRIMARY KEY, v int) WITH (fillfactor = 70);
+INSERT INTO t VALUES (1, 10), (2, -20);
+ALTER TABLE t ADD CONSTRAINT positive CHECK (v > 0) NOT VALID;
+CREATE FUNCTION "pick"("id" integer) RETURNS integer LANGUAGE "sql" BEGIN ATOMIC SELECT t.v FROM t WHERE t.id = pick.id; END;
+CREATE FUNCTION next_of(id integer) RETURNS integer LANGUAGE plpgsql AS $$ BEGIN id := id + 1; RETURN (SELECT v FROM t WHERE t.id = next_of.id); END $$;
+a: SELECT pick(1), next_of(1); INSERT INTO t VALUES (3, -1); UPDATE t SET v = v - 1 WHERE id = 2;
+a: ALTER TABLE t ADD CHECK (v < 5) NOT VALID; INSERT INTO t VALUES (4, 7);

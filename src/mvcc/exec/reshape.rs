@@ -71,7 +71,7 @@ pub fn reshape(state: &mut State, schema: &Schema, id: TableId) -> SqlResult<()>
             );
         }
         if stored.ended.is_none() {
-            check_row(table, &mut values, locale)?;
+            check_row(table, &mut values, locale, true)?;
         }
         for (at, index) in table.indexes.iter().enumerate() {
             let Some(key) = index_key(index, &values, locale)? else { continue };

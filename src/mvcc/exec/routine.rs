@@ -110,7 +110,7 @@ impl<'c, 'a> Call<'c, 'a> {
 
     /// Runs one statement to its end, with its own foreign keys and triggers.
     fn query(&mut self, sql: &str, most: usize) -> Outcome<(Arc<Prepared>, Arc<[Row]>, u64)> {
-        let (variables, values) = self.frame.visible(self.routine.columns_win);
+        let (variables, values) = self.frame.visible(self.routine);
         let prepared = self
             .executor
             .schema

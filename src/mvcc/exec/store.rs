@@ -23,7 +23,12 @@ use crate::sql::{SqlError, SqlResult, SqlState};
 const MAX_VERSIONS: usize = 1_000_000;
 
 /// Fills in generated columns, and applies NOT NULL and CHECK.
-pub(super) fn check_row(table: &Table, values: &mut [Value], locale: &Locale) -> SqlResult<()> {
+pub(super) fn check_row(
+    table: &Table,
+    values: &mut [Value],
+    locale: &Locale,
+    is_old: bool,
+) -> SqlResult<()> {
     for (at, column) in table.columns.iter().enumerate() {
         if let Generation::Stored(expr) = &column.generation {
             values[at] = expr.eval(&mut OneRow::new(values, locale))?;
@@ -36,7 +41,7 @@ pub(super) fn check_row(table: &Table, values: &mut [Value], locale: &Locale) ->
             return Err(SqlError::new(SqlState::NOT_NULL, message));
         }
     }
-    for check in &table.checks {
+    for check in table.checks.iter().filter(|check| !(is_old && check.spares_old_rows)) {
         // Unlike WHERE, a CHECK lets NULL pass.
         if check.condition.eval(&mut OneRow::new(values, locale))? == Value::Bool(false) {
             let message = format!(
@@ -59,7 +64,7 @@ pub(super) fn index_key(index: &Index, row: &[Value], locale: &Locale) -> SqlRes
 
 impl Executor<'_> {
     pub(super) fn completed(&self, table: TableId, mut values: Vec<Value>) -> SqlResult<Row> {
-        check_row(self.schema.catalog.table(table), &mut values, &self.schema.locale)?;
+        check_row(self.schema.catalog.table(table), &mut values, &self.schema.locale, false)?;
         Ok(values.into())
     }
 
@@ -280,7 +285,8 @@ pub fn refill(
             for added in &definition.columns[row.len()..] {
                 values.push(executor.default_value(added.default.as_ref())?);
             }
-            executor.store(table, stamp, None, Some(executor.completed(table, values)?))?;
+            check_row(definition, &mut values, &schema.locale, true)?;
+            executor.store(table, stamp, None, Some(values.into()))?;
         }
         executor.events.retain(|_| !trusts_keys);
         executor.handle_events()?;

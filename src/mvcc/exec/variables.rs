@@ -1,6 +1,6 @@
 //! The variables of one call of a routine.
 
-use crate::sql::routine::{Target, Variables};
+use crate::sql::routine::{Routine, Target, Variables};
 use crate::sql::value::cast::{self, Coercion};
 use crate::sql::value::{Declared, Locale, Row, Type, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
@@ -100,7 +100,7 @@ impl Frame {
     }
 
     /// What a statement is planned with, and run with.
-    pub fn visible(&self, columns_win: bool) -> (Variables, Row) {
+    pub fn visible(&self, routine: &Routine) -> (Variables, Row) {
         let is_visible = |variable: &&Variable| {
             self.find(variable.name()).is_some_and(|found| std::ptr::eq(found, *variable))
         };
@@ -116,8 +116,19 @@ impl Frame {
                 )
             })
         });
-        let (fields, values): (_, Vec<Value>) = fields.unzip();
-        (Variables { fields, columns_win }, values.into())
+        // A parameter may also be written with its routine's name before it.
+        let own_name = routine.name.rsplit('.').next().map(str::to_owned);
+        let qualified = routine.parameters.iter().filter_map(|parameter| {
+            match self.0.iter().find(|variable| variable.name() == parameter.name)? {
+                Variable::Scalar(field) => Some((
+                    (own_name.clone(), field.name.clone(), field.declared.ty.clone()),
+                    field.value.clone(),
+                )),
+                Variable::Record { .. } => None,
+            }
+        });
+        let (fields, values): (_, Vec<Value>) = fields.chain(qualified).unzip();
+        (Variables { fields, columns_win: routine.columns_win }, values.into())
     }
 
     /// With no row, every target becomes NULL.

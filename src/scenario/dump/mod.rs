@@ -57,10 +57,12 @@ pub struct Dumps {
     pub left_out: LeftOut,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct LeftOut {
     pub privileges: usize,
     pub headers: usize,
+    /// Those of the headers that a user may miss.
+    pub notable: Vec<String>,
     pub tables: usize,
     pub tables_kept: usize,
 }
@@ -210,7 +212,7 @@ impl Dumps {
     fn sort(&mut self, file: &Arc<SourceFile>, uses_roles: bool) -> Result<Vec<Candidate>> {
         let (mut splitter, mut candidates, mut database) =
             (Splitter::new(&file.text, self.dialect()), Vec::new(), None::<String>);
-        let mut has_created = false;
+        let (mut has_created, mut has_left_public) = (false, false);
         let cut_off = |Unclosed(what, at)| {
             Error::new(format!("this {what} never ends"))
                 .at(file, at..at)
@@ -250,11 +252,12 @@ impl Dumps {
             match if is_unread {
                 Fate::Kept(Origin::Dump)
             } else {
-                sort::fate(&sql, &tokens, self.dialect(), uses_roles)
+                sort::fate(&sql, &tokens, self.dialect(), uses_roles, has_left_public)
             } {
                 Fate::Kept(origin) => {
                     // `pg_dump --clean` starts by dropping all that it will make.
                     has_created |= tokens.first().is_some_and(|verb| verb.is("create"));
+                    has_left_public |= token::starts_with(&tokens, &["set", "search_path"]);
                     let is_cleaning = !has_created && tokens.iter().any(|word| word.is("drop"));
                     let origin = if is_cleaning { Origin::Optional } else { origin };
                     let rewritten = (sql != written).then(|| sql.trim().to_owned());
@@ -266,7 +269,10 @@ impl Dumps {
                     });
                 }
                 Fate::Privilege => self.left_out.privileges += 1,
-                Fate::Header => self.left_out.headers += 1,
+                Fate::Header => {
+                    self.left_out.headers += 1;
+                    self.left_out.notable.extend(sort::consequence(&tokens));
+                }
                 Fate::Noise => {}
             }
         }

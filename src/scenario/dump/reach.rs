@@ -123,14 +123,13 @@ impl Links {
             let sequence = sequence.and_then(|text| Name::at(&token::lex(text).ok()?.tokens));
             return sequence.map_or(links, |(name, _)| Self::of_rows(name));
         };
-        if matches!(
-            kind,
-            ObjectKind::Schema
-                | ObjectKind::Extension
-                | ObjectKind::Administrative
-                | ObjectKind::Other
-        ) {
-            return Self::default();
+        match kind {
+            ObjectKind::Schema | ObjectKind::Extension | ObjectKind::Administrative => {
+                return Self::default();
+            }
+            // An operator or a cast is used without a name, and needs its function.
+            ObjectKind::Other => return Self { mentions: links.mentions, ..Self::default() },
+            _ => {}
         }
         if tokens[0].is("create") {
             links.defines.push(lower(name.clone()));

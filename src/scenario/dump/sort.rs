@@ -33,7 +33,14 @@ const CLIENT_SETTINGS: [&str; 8] = [
 const SERVER_SETTINGS: [&str; 3] = ["global", "log_bin", "gtid"];
 
 /// `uses_roles` says that the scenario takes on roles, and so needs their privileges and policies.
-pub fn fate(sql: &str, tokens: &[Token], dialect: Dialect, uses_roles: bool) -> Fate {
+/// `has_left_public` says that the dump has set a search path, which a later one must undo.
+pub fn fate(
+    sql: &str,
+    tokens: &[Token],
+    dialect: Dialect,
+    uses_roles: bool,
+    has_left_public: bool,
+) -> Fate {
     let Some(verb) = tokens.first() else { return Fate::Noise };
     let has = |words: &[&str]| token::contains(tokens, words);
     let mentions = |parts: &[&str]| {
@@ -51,7 +58,9 @@ pub fn fate(sql: &str, tokens: &[Token], dialect: Dialect, uses_roles: bool) -> 
             Dialect::Mysql if verb.is("set") && mentions(&SERVER_SETTINGS) => Fate::Header,
             Dialect::Mysql if verb.is("set") && mentions(&CLIENT_SETTINGS) => Fate::Noise,
             Dialect::Postgres
-                if verb.is("set") && has(&["search_path"]) && names_other_schema(tokens) =>
+                if verb.is("set")
+                    && has(&["search_path"])
+                    && (has_left_public || names_other_schema(tokens)) =>
             {
                 Fate::Kept(Origin::Dump)
             }
@@ -60,6 +69,14 @@ pub fn fate(sql: &str, tokens: &[Token], dialect: Dialect, uses_roles: bool) -> 
             }
             Dialect::Postgres
                 if verb.is_any("set reset") || (verb.is("select") && has(&["set_config"])) =>
+            {
+                Fate::Noise
+            }
+            Dialect::Postgres
+                if verb.is("select")
+                    && tokens.iter().take(4).any(|call| {
+                        call.is_any("lo_create lo_open lowrite lo_close lo_unlink")
+                    }) =>
             {
                 Fate::Noise
             }
@@ -90,6 +107,26 @@ pub fn fate(sql: &str, tokens: &[Token], dialect: Dialect, uses_roles: bool) -> 
         }
         _ if verb.is("drop") && has(&["if", "exists"]) => Fate::Kept(Origin::Optional),
         _ => Fate::Kept(Origin::Dump),
+    }
+}
+
+/// What is left out with the headers, though it could change what a step does.
+pub fn consequence(tokens: &[Token]) -> Option<String> {
+    let Object { kind, name, rest, .. } = Object::of(tokens)?;
+    match kind {
+        ObjectKind::Database if tokens[0].is("alter") && tokens.get(rest)?.is("set") => {
+            Some(format!("the database's own {}", tokens.get(rest + 1)?.name()?))
+        }
+        _ if token::starts_with(tokens, &["create", "event", "trigger"]) => {
+            Some(format!("the event trigger {}", tokens.get(3)?.name()?))
+        }
+        _ if token::starts_with(tokens, &["create", "publication"]) => {
+            Some(format!("the publication {}", name.name))
+        }
+        _ if tokens[0].is("create") && tokens[..rest].iter().any(|word| word.is("event")) => {
+            Some(format!("the event {}", name.name))
+        }
+        _ => None,
     }
 }
 

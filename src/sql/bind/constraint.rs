@@ -74,7 +74,7 @@ impl Schema<'_> {
                     .as_ref()
                     .map_or_else(|| self.free_name(table, only_column.as_slice(), "check"), fold);
                 let checks = &mut self.catalog.table_mut(table).checks;
-                checks.push(Check { name, condition });
+                checks.push(Check { name, condition, spares_old_rows: false });
                 checks.sort_by(|a, b| a.name.cmp(&b.name));
             }
             TableConstraint::ForeignKey(key) => self.add_foreign_key(table, key)?,

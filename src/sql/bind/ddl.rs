@@ -241,7 +241,16 @@ impl Schema<'_> {
             .if_not_exists(create.if_not_exists)
             .unlogged(create.unlogged)
             .columns(create.columns.clone())
-            .constraints(create.constraints.clone());
+            .constraints(create.constraints.clone())
+            // `WITH (fillfactor = 70)` and its kin change no result.
+            .table_options(create.table_options.clone());
+        refuse(&[(
+            !matches!(
+                create.table_options,
+                ast::CreateTableOptions::None | ast::CreateTableOptions::With(_)
+            ),
+            "these options of a table",
+        )])?;
         let (written, understood) = (create.to_string(), understood.build().to_string());
         if written != understood {
             return Err(unsupported(&written.strip_prefix(&understood).unwrap_or(&written)));
@@ -467,8 +476,23 @@ impl Schema<'_> {
 
     fn alter(&mut self, table: TableId, operation: &AlterTableOperation) -> SqlResult<()> {
         match operation {
-            AlterTableOperation::AddConstraint { constraint, .. } => {
-                self.add_constraint(table, constraint)
+            AlterTableOperation::AddConstraint { constraint, not_valid, .. } => {
+                let known: Vec<String> = self
+                    .catalog
+                    .table(table)
+                    .checks
+                    .iter()
+                    .map(|check| check.name.clone())
+                    .collect();
+                self.add_constraint(table, constraint)?;
+                let added = self
+                    .catalog
+                    .table_mut(table)
+                    .checks
+                    .iter_mut()
+                    .filter(|check| !known.contains(&check.name));
+                added.for_each(|check| check.spares_old_rows = *not_valid);
+                Ok(())
             }
             AlterTableOperation::DropConstraint { if_exists, name, .. } => {
                 self.drop_constraint(table, &fold(name), *if_exists)

@@ -22,7 +22,14 @@ impl Catalog {
                 .or_else(|| Some(Name::at(&token::lex(sequence?).ok()?.tokens)?.0));
             return target.is_some_and(|target| self.set_aside.contains_key(&target.shown()));
         };
-        let (name, rest, reason) = (name.shown(), &tokens[rest..], error.what_is_lacking());
+        let opening = tokens
+            .iter()
+            .map_while(Token::word)
+            .take(rest.saturating_sub(1))
+            .take_while(|word| name.schema.as_deref() != Some(word));
+        let form = format!("this form of {}", opening.collect::<Vec<_>>().join(" ").to_uppercase());
+        let reason = if error.is_syntax() { &form } else { error.what_is_lacking() };
+        let (name, rest) = (name.shown(), &tokens[rest..]);
         let has = |words: &[&str]| token::contains(rest, words);
         let named = |noun: &str| format!("the {noun} {name} ({reason})");
         for (parent, after) in Name::after(rest, "references") {
