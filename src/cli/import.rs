@@ -19,7 +19,7 @@ pub struct Arguments {
     /// Logs of PostgreSQL, MySQL, Django or Rails, or - for standard input. Each is one request; a single log has one for each connection
     #[arg(required = true, value_name = "LOG")]
     logs: Vec<PathBuf>,
-    /// A dump of the database from before the requests; repeat for several
+    /// A dump of the database from which each request started; repeat for several
     #[arg(long, value_name = "FILE")]
     setup: Vec<PathBuf>,
     /// Show the connections, and make no scenario

@@ -18,7 +18,7 @@ use crate::cancel::Cancel;
 use crate::engine::{Engine, Level, SessionId, TableInfo};
 use crate::error::Result;
 use crate::lab::{Experiment, Run};
-use crate::scenario::{Cue, Scenario, StepId, Turn};
+use crate::scenario::{Cue, Heading, Scenario, StepId, Turn};
 use crate::sql::SqlState;
 use judge::Judge;
 pub use space::Space;
@@ -210,6 +210,10 @@ fn reason_to_doubt(scenario: &Scenario, all: &Tally, serial: &Tally) -> Option<&
         (
             always_fails && !all.commits_a_write && !all.cut_short,
             "no write commits in any order, because a statement always fails",
+        ),
+        (
+            scenario.heading.story.contains(Heading::DOUBT),
+            "the scenario's opening comment has a doubt. Settle that, and remove it",
         ),
         (
             scenario.warnings.iter().any(|warning| warning.hides_rule),

@@ -23,12 +23,19 @@ pub fn is_chatter(statement: &Logged, earlier: &[Logged]) -> bool {
     let has = |word: &str| tokens.iter().any(|token| token.is(word));
     let any_earlier = |verb: &str| earlier.iter().any(|other| other.tokens[0].is(verb));
     match &tokens[0] {
-        verb if verb.is_any("show describe use listen unlisten notify discard pragma") => true,
+        verb if verb.is_any(
+            "show describe use listen unlisten notify discard pragma checkpoint vacuum analyze",
+        ) =>
+        {
+            true
+        }
         verb if verb.is("explain") => !has("analyze"),
         verb if verb.is("deallocate") => !any_earlier("prepare"),
         verb if verb.is("close") => !any_earlier("declare"),
         verb if verb.is("reset") => has("all"),
-        verb if verb.is("set") => !has("isolation") && is_drivers_setting(&tokens[1..]),
+        verb if verb.is("set") => {
+            !has("isolation") && (has("global") || is_drivers_setting(&tokens[1..]))
+        }
         verb if *command != Command::Data || facts.writes || !verb.is_any("select with") => false,
         _ if has("pg_advisory_unlock_all") => {
             !earlier.iter().any(|other| other.facts.uses.contains(Uses::SESSION_LOCK))

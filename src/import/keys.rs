@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use heck::ToSnakeCase;
 use itertools::Itertools;
 
 use super::places::{self, Insert, Place};
@@ -44,7 +45,7 @@ struct Unknown {
 
 pub struct Keys<'a> {
     schema: &'a Schema,
-    statements: &'a [Logged],
+    statements: Vec<Logged>,
     sources: Vec<Source>,
     unknowns: Vec<Unknown>,
 }
@@ -53,7 +54,7 @@ pub struct Keys<'a> {
 pub type Played = BTreeMap<String, Vec<String>>;
 
 impl Schema {
-    fn key_of(&self, table: usize) -> Option<usize> {
+    pub fn key_of(&self, table: usize) -> Option<usize> {
         self.tables[table].primary_key.as_ref()?.iter().copied().exactly_one().ok()
     }
 
@@ -70,14 +71,7 @@ impl Schema {
                 |to: &String| places::column_named(&self.tables[parent], to) == self.key_of(parent);
             return key.parent_column.as_ref().is_none_or(is_to_key).then_some(parent);
         }
-        let stem = name.strip_suffix("_id").filter(|_| self.key_of(table) != Some(column))?;
-        let plurals = [
-            format!("{stem}s"),
-            format!("{stem}es"),
-            format!("{}ies", stem.trim_end_matches('y')),
-            stem.to_owned(),
-        ];
-        plurals.iter().find_map(|plural| named(plural))
+        self.table_for(name.strip_suffix("_id").filter(|_| self.key_of(table) != Some(column))?)
     }
 
     /// The table that generates what this column holds. A key may itself be a foreign key.
@@ -86,6 +80,31 @@ impl Schema {
             self.parent(table, column).or((self.key_of(table) == Some(column)).then_some(table));
         let next = |table: &usize| self.parent(*table, self.key_of(*table)?);
         std::iter::successors(first, next).take(self.tables.len()).last()
+    }
+
+    pub fn holds_key(&self, place: &Place) -> bool {
+        self.origin(place.table, place.column).is_some()
+    }
+
+    /// A column such as Django's `object_id` or Rails's `commentable_id` may hold any table's key.
+    fn is_polymorphic(&self, place: &Place) -> bool {
+        let table = &self.tables[place.table];
+        let stem = table.columns[place.column].strip_suffix("_id");
+        stem.is_some_and(|stem| {
+            stem == "object" || places::column_named(table, &format!("{stem}_type")).is_some()
+        })
+    }
+
+    /// The table that `order` or `LineItem` stands for.
+    fn table_for(&self, stem: &str) -> Option<usize> {
+        let stem = stem.to_snake_case();
+        let names = [
+            format!("{stem}s"),
+            format!("{stem}es"),
+            format!("{}ies", stem.trim_end_matches('y')),
+            stem,
+        ];
+        names.iter().find_map(|name| places::table_named(&self.tables, name))
     }
 
     fn has_key(&self, table: usize, value: &str) -> bool {
@@ -104,16 +123,17 @@ fn is_nextval(statement: &Logged) -> bool {
 }
 
 impl<'a> Keys<'a> {
-    pub fn of(statements: &'a [Logged], schema: &'a Schema) -> Self {
-        let mut keys = Self { schema, statements, sources: Vec::new(), unknowns: Vec::new() };
+    pub fn of(statements: &[Logged], schema: &'a Schema) -> Self {
+        let mut keys =
+            Self { schema, statements: Vec::new(), sources: Vec::new(), unknowns: Vec::new() };
         let (mut settled, mut drawn) = (BTreeSet::new(), Vec::new());
         for (at, statement) in statements.iter().enumerate() {
+            let statement = keys.with_arrays_spelt_out(statement);
             let tokens = token::without_backticks(&statement.tokens);
             let insert = Insert::of(&tokens, &schema.tables);
-            let inserted = insert.iter().flat_map(|insert| &insert.places);
-            let compared = places::compared(&tokens, &schema.tables);
-            for Place { table, column, value, span, is_inserted } in inserted.chain(&compared) {
-                let Some(origin) = schema.origin(*table, *column) else { continue };
+            for place in places::all(&tokens, &schema.tables) {
+                let Some(origin) = keys.origin(&place, &tokens) else { continue };
+                let Place { table, column, value, span, is_inserted } = &place;
                 let is_new =
                     !settled.contains(&(origin, value.clone())) && !schema.has_key(origin, value);
                 let is_chosen =
@@ -133,7 +153,7 @@ impl<'a> Keys<'a> {
                     settled.insert((origin, value.clone()));
                 }
             }
-            drawn.extend(is_nextval(statement).then_some(at));
+            drawn.extend(is_nextval(&statement).then_some(at));
             if let Some(Insert { table, rows, places }) =
                 insert.filter(|_| statement.error.is_none())
                 && let Some(key) = schema.key_of(table)
@@ -141,8 +161,50 @@ impl<'a> Keys<'a> {
             {
                 keys.add_source(at, table, rows);
             }
+            keys.statements.push(statement);
         }
         keys
+    }
+
+    /// For a polymorphic column: the table that the statement names in a string, or that this value
+    /// was taken for before, or else that was last inserted into.
+    fn origin(&self, place: &Place, tokens: &[Token]) -> Option<usize> {
+        if !self.schema.is_polymorphic(place) {
+            return self.schema.origin(place.table, place.column);
+        }
+        let named = tokens.iter().find_map(|token| self.schema.table_for(token.text()?));
+        let known =
+            self.unknowns.iter().rfind(|known| known.value == place.value).map(|known| known.table);
+        named.or(known).or(self
+            .sources
+            .iter()
+            .map(|source| source.table)
+            .rfind(|table| *table != place.table))
+    }
+
+    /// `'{7,8}'` as `ARRAY[7, 8]`, where it may hold new keys: a variable cannot stand inside a string.
+    fn with_arrays_spelt_out(&self, statement: &Logged) -> Logged {
+        let spelt_out = |place: Place| {
+            let origin = self.schema.origin(place.table, place.column)?;
+            let items = place.value.strip_prefix('{')?.strip_suffix('}')?.split(',');
+            let numbers: Vec<i64> = items.map(|item| item.parse().ok()).collect::<Option<_>>()?;
+            // A driver picks the smallest type that holds these very numbers.
+            let cast = ["::int2[]", "::int4[]", ""]
+                .into_iter()
+                .find(|cast| statement.sql[place.span.end..].starts_with(cast))?;
+            self.sources.iter().any(|source| source.table == origin).then(|| {
+                (
+                    place.span.start..place.span.end + cast.len(),
+                    format!("ARRAY[{}]", numbers.iter().join(", ")),
+                )
+            })
+        };
+        statement.edited(
+            places::all(&statement.tokens, &self.schema.tables)
+                .into_iter()
+                .filter_map(spelt_out)
+                .collect(),
+        )
     }
 
     fn add_source(&mut self, statement: usize, table: usize, rows: usize) {
@@ -259,7 +321,7 @@ impl<'a> Keys<'a> {
         for (at, (statement, mut edits)) in self.statements.iter().zip(edits).enumerate() {
             let source =
                 used.iter().map(|at| &self.sources[*at]).find(|source| source.statement == at);
-            let is_asked = self.schema.dialect == Dialect::Mysql && !is_nextval(statement);
+            let is_asked = self.schema.dialect == Dialect::Mysql && !statement.facts.returns_rows;
             edits.extend(source.filter(|_| !is_asked).map(|source| self.naming(source)));
             rewritten.push(statement.edited(edits));
             rewritten.extend(source.filter(|_| is_asked).map(|source| {
@@ -283,9 +345,14 @@ impl<'a> Keys<'a> {
         }
         let key =
             self.schema.key_of(*table).map_or("", |key| &self.schema.tables[*table].columns[key]);
+        let quoted = if self.schema.dialect == Dialect::Mysql {
+            format!("`{key}`")
+        } else {
+            token::quote_name(key)
+        };
         let Some(list) = token::find_outermost(tokens, &["returning"]).map(|at| &tokens[at + 1..])
         else {
-            return (end..end, format!(" RETURNING {} AS {variable}", token::quote_name(key)));
+            return (end..end, format!(" RETURNING {quoted} AS {variable}"));
         };
         let is_bare_key = |item: &&[Token]| match item {
             [name] => name.name().is_some_and(|name| name == key),
@@ -300,7 +367,7 @@ impl<'a> Keys<'a> {
             .map(|item| token::span_of(item).end)
         {
             Some(end) => (end..end, format!(" AS {variable}")),
-            None => (end..end, format!(", {} AS {variable}", token::quote_name(key))),
+            None => (end..end, format!(", {quoted} AS {variable}")),
         }
     }
 }

@@ -68,6 +68,41 @@ fn leading_literal(tokens: &[Token]) -> Option<(String, Range<usize>)> {
     Some((literal(first).filter(|_| rest.first().is_none_or(ends))?, first.span.clone()))
 }
 
+/// Those of `ARRAY[1, 2]`, or else the one that `tokens` start with, in any parentheses.
+fn literals(tokens: &[Token]) -> Vec<(String, Range<usize>)> {
+    match &tokens[tokens.iter().take_while(|token| token.kind == Kind::LParen).count()..] {
+        [array, open, rest @ ..] if array.is("array") && open.kind == Kind::LBracket => {
+            let inside = rest.split(|token| token.kind == Kind::RBracket).take(1);
+            inside
+                .flat_map(|inside| inside.split(|token| token.kind == Kind::Comma))
+                .filter_map(leading_literal)
+                .collect()
+        }
+        other => leading_literal(other).into_iter().collect(),
+    }
+}
+
+/// Where an INSERT's values are listed in the order of its columns. ORMs insert in bulk by
+/// `SELECT * FROM unnest(…)`, or by `SELECT p0, p1 FROM (VALUES …)`.
+fn value_lists(tokens: &[Token]) -> &[Token] {
+    let Some(select) = token::find_outermost(tokens, &["select"]) else {
+        return token::find_outermost(tokens, &["values"]).map_or(&[], |at| &tokens[at + 1..]);
+    };
+    let is_in_order =
+        tokens.get(select + 1).is_some_and(|first| first.kind == Kind::Mul || first.is("p0"));
+    let source =
+        tokens.iter().position(|word| word.is_any("values unnest")).filter(|_| is_in_order);
+    source.map_or(&[], |at| &tokens[at + 1..])
+}
+
+pub fn all(tokens: &[Token], tables: &[TableInfo]) -> Vec<Place> {
+    Insert::of(tokens, tables)
+        .into_iter()
+        .flat_map(|insert| insert.places)
+        .chain(compared(tokens, tables))
+        .collect()
+}
+
 impl Insert {
     pub fn of(tokens: &[Token], tables: &[TableInfo]) -> Option<Self> {
         let into = token::find_outermost(tokens, &["into"]).filter(|_| tokens[0].is("insert"))?;
@@ -82,14 +117,23 @@ impl Insert {
             [] => Some(at).filter(|at| *at < tables[table].columns.len()),
             _ => column_named(&tables[table], names.get(at)?),
         };
-        rest = token::find_outermost(rest, &["values"]).map_or(&[], |at| &rest[at + 1..]);
+        rest = value_lists(rest);
         let (mut rows, mut places) = (0, Vec::new());
         while let Some((items, after)) = listed(rest) {
-            places.extend(items.iter().enumerate().filter_map(|(at, item)| {
-                let (value, span) = leading_literal(item)?;
-                Some(Place { table, column: column(at)?, value, span, is_inserted: true })
-            }));
-            rows += 1;
+            for (column, item) in
+                items.iter().enumerate().filter_map(|(at, item)| Some((column(at)?, item)))
+            {
+                places.extend(literals(item).into_iter().map(|(value, span)| Place {
+                    table,
+                    column,
+                    value,
+                    span,
+                    is_inserted: true,
+                }));
+            }
+            let is_unnested = tokens.iter().any(|word| word.is("unnest"));
+            let length = |(text, _): &(String, Range<usize>)| text.split(',').count();
+            rows += if is_unnested { literals(items[0]).iter().map(length).sum() } else { 1 };
             rest = after
                 .split_first()
                 .filter(|(comma, _)| comma.kind == Kind::Comma)
@@ -99,7 +143,7 @@ impl Insert {
     }
 }
 
-/// The literals in `column = literal`, `column <> literal` and `column IN (literal, …)`.
+/// The literals in `column = literal`, `column <> literal`, `column = ANY(…)` and `column IN (literal, …)`.
 pub fn compared(tokens: &[Token], tables: &[TableInfo]) -> Vec<Place> {
     let table_at = |at: usize| table_named(tables, &tokens[at].name()?);
     let is_named =
@@ -126,6 +170,7 @@ pub fn compared(tokens: &[Token], tables: &[TableInfo]) -> Vec<Place> {
     let places = |at: usize| {
         let (operator, rest) = (&tokens[at], &tokens[at + 1..]);
         let (column, items) = match operator.kind {
+            Kind::Eq if token::starts_with(rest, &["any"]) => (at - 1, listed(&rest[1..])?.0),
             Kind::Eq | Kind::Neq => (at - 1, vec![rest]),
             _ if operator.is("in") => {
                 ((at - 1).checked_sub(usize::from(tokens[at - 1].is("not")))?, listed(rest)?.0)
@@ -134,7 +179,7 @@ pub fn compared(tokens: &[Token], tables: &[TableInfo]) -> Vec<Place> {
         };
         let (table, column) = column_at(column)?;
         let place = move |(value, span)| Place { table, column, value, span, is_inserted: false };
-        Some(items.into_iter().filter_map(leading_literal).map(place))
+        Some(items.into_iter().flat_map(literals).map(place))
     };
     (1..tokens.len()).filter_map(places).flatten().collect()
 }

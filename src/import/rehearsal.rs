@@ -1,13 +1,13 @@
 //! Playing each session alone on the dump, to learn its keys and to see that it runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::keys::{Keys, Played, Schema};
 use super::session::Session;
-use super::{Options, Warnings, write};
+use super::{Options, Warnings, copies, doubts, write};
 use crate::engine::{Dialect, Engine, EngineChoice, SessionId};
 use crate::error::{Error, Result};
 use crate::lab::{Experiment, Trace};
@@ -20,15 +20,15 @@ struct Rehearsal<'a> {
     options: &'a Options<'a>,
 }
 
-/// Turns the sessions' keys into variables, and gives the engine that ran them, if any could.
+/// Gives the engine that could run the sessions, if any, and their copies with variables for keys.
 pub fn rehearse(
-    sessions: &mut [Session],
+    sessions: &[Session],
     dialect: Dialect,
     options: &Options,
     warnings: &mut Warnings,
-) -> Result<Option<String>> {
+) -> Result<Option<(String, Vec<Session>)>> {
     let includes = Includes::of_setups(options.setups)?;
-    let first = Script::parse_with("import", "the scenario", &write::steps(sessions, 1), includes)?
+    let first = Script::parse_with("import", "the scenario", &write::steps(sessions), includes)?
         .into_scenario("import")?;
     let usual: &[&str] = match dialect {
         Dialect::Postgres => &["mvcc", "postgres"],
@@ -56,12 +56,12 @@ pub fn rehearse(
         });
         options.cancel.check()?;
         match played {
-            Ok(()) => return Ok(Some(choice.name())),
+            Ok(sessions) => return Ok(Some((choice.name(), sessions))),
             Err(error) if options.engine.is_some() => return Err(error),
             Err(error) => refusals.push(format!("{}: {}", choice.name(), error.message())),
         }
     }
-    warnings.push(format!(
+    warnings.doubt(format!(
         "the requests could not be played, so any generated keys are still literals. {}",
         refusals.join("; ")
     ));
@@ -72,55 +72,67 @@ impl Rehearsal<'_> {
     fn experiment(&self, sessions: &[Session]) -> Result<Experiment> {
         let level = self.engine.identity().profile.level_for(Isolation::ReadCommitted);
         Ok(Experiment::new(
-            self.first.with_text(write::steps(sessions, 1))?,
+            self.first.with_text(write::steps(sessions))?,
             level,
             self.options.cancel,
         ))
     }
 
-    fn alone(&mut self, experiment: &Experiment, session: usize) -> Result<Trace> {
-        experiment
-            .play_in_a_row(&mut *self.engine, &[SessionId::new(session)], BTreeMap::new())?
-            .ok_or_else(|| Error::new("a request waits for ever, even alone"))
+    fn in_a_row(&mut self, experiment: &Experiment, sessions: &[usize]) -> Result<Trace> {
+        let order = sessions.iter().copied().map(SessionId::new).collect_vec();
+        // One that waits for ever shows nothing here, and `explore` will say why.
+        Ok(experiment
+            .play_in_a_row(&mut *self.engine, &order, BTreeMap::new())?
+            .unwrap_or_default())
     }
 
-    fn play(&mut self, sessions: &mut [Session], warnings: &mut Warnings) -> Result<()> {
+    fn play(&mut self, sessions: &[Session], warnings: &mut Warnings) -> Result<Vec<Session>> {
         let dialect = self.engine.identity().profile.dialect;
         let tables = self.experiment(sessions)?.reset(&mut *self.engine)?.tables;
         let foreign_keys = scenario::foreign_keys(&self.first.setup, dialect);
         let schema = Schema { dialect, tables, rows: self.engine.dump()?, foreign_keys };
+        let cells = schema.rows.iter().flatten().flatten().flatten();
+        let uuids: BTreeSet<_> = cells.filter_map(|cell| copies::uuid_in(cell)).collect();
+        let count = self.options.copies;
+        let sessions = copies::of(&self.with_variables(sessions, &schema)?, count, &|uuid| {
+            uuids.contains(&uuid)
+        });
+
+        let (experiment, mut found) = (self.experiment(&sessions)?, Vec::new());
+        experiment.reset(&mut *self.engine)?;
+        experiment.check_steps(&mut *self.engine)?;
+        for first in (0..sessions.len()).step_by(count) {
+            let order = Vec::from_iter((first..).take(count.min(2)));
+            let trace = self.in_a_row(&experiment, &order)?;
+            let statuses = trace.statuses(&experiment.scenario);
+            let outcomes = |at: usize| {
+                let steps = experiment.scenario.program(SessionId::new(at));
+                steps.map(|step| &statuses[step]).collect_vec()
+            };
+            found.extend(doubts::of_playing_alone(&sessions[first], &outcomes(first), &schema));
+            found.extend(
+                order
+                    .get(1)
+                    .and_then(|second| doubts::of_a_copy(&sessions[*second], &outcomes(*second))),
+            );
+        }
+        found.into_iter().for_each(|doubt| warnings.doubt(doubt));
+        Ok(sessions)
+    }
+
+    /// A first guess at the keys lets each session run, and what it then draws corrects the guess.
+    fn with_variables(&mut self, sessions: &[Session], schema: &Schema) -> Result<Vec<Session>> {
         let keys =
-            sessions.iter().map(|session| Keys::of(&session.statements, &schema)).collect_vec();
+            sessions.iter().map(|session| Keys::of(&session.statements, schema)).collect_vec();
         let rewritten = |at: usize, played: Option<&Played>| Session {
             statements: keys[at].rewritten(played),
             ..sessions[at].clone()
         };
-
         let guessed =
             self.experiment(&(0..sessions.len()).map(|at| rewritten(at, None)).collect_vec())?;
-        let named = (0..sessions.len())
-            .map(|at| Ok(rewritten(at, Some(&results(&self.alone(&guessed, at)?)))));
-        let named: Vec<Session> = named.collect::<Result<_>>()?;
-
-        let (experiment, mut failures) = (self.experiment(&named)?, Vec::new());
-        experiment.reset(&mut *self.engine)?;
-        experiment.check_steps(&mut *self.engine)?;
-        for (at, session) in named.iter().enumerate() {
-            let trace = self.alone(&experiment, at)?;
-            let statuses = trace.statuses(&experiment.scenario);
-            let mut outcomes =
-                experiment.scenario.program(SessionId::new(at)).zip(&session.statements);
-            failures.extend(outcomes.find_map(|(step, logged)| {
-                let error = statuses[step].error.filter(|_| logged.error.is_none())?;
-                Some(format!(
-                    "{}, line {}: played alone on the dump, this statement fails: {}. Is the dump from just before the request?",
-                    session.source, logged.line, error.message
-                ))
-            }));
-        }
-        failures.into_iter().for_each(|failure| warnings.push(failure));
-        sessions.clone_from_slice(&named);
-        Ok(())
+        (0..sessions.len())
+            .map(|at| Ok(rewritten(at, Some(&results(&self.in_a_row(&guessed, &[at])?)))))
+            .collect()
     }
 }
 

@@ -58,7 +58,7 @@ impl Session {
             let Some(error) = &statement.error else { continue };
             statement.remarks.push(format!("In the log, this failed: {error}"));
             if is_lost_race(error) {
-                warnings.push(format!(
+                warnings.doubt(format!(
                     "{}, line {}: this statement lost a race, so the log lacks what would have followed it. Add that, and end with COMMIT",
                     log.name, statement.line
                 ));
@@ -132,7 +132,7 @@ pub fn is_reset(log: &Log, entry: &Entry) -> bool {
 
 impl<'a> Builder<'a> {
     fn warn(&mut self, line: usize, warning: &str) {
-        self.warnings.push(format!("{}, line {line}: {warning}", self.log.name));
+        self.warnings.doubt(format!("{}, line {line}: {warning}", self.log.name));
     }
 
     fn entry(&mut self, entry: &'a Entry) -> Result<()> {
@@ -180,7 +180,7 @@ impl<'a> Builder<'a> {
         if self.open.is_some_and(|(_, connection)| connection != entry.connection) {
             return Err(self
                 .error(entry, "this comes from one connection while another has a transaction open")
-                .help("each of several logs is one request. Pick its connections with --connection, which --list shows"));
+                .help("a session has one connection at a time. Import this log alone, so that each connection is a session, or pick one with --connection"));
         }
         if let Some(is_on) = autocommit_setting(&statement) {
             if is_on && self.autocommit == Some(false) && self.open.is_some() {

@@ -71,6 +71,11 @@ pub struct Heading {
     pub anomaly: Option<String>,
 }
 
+impl Heading {
+    /// While its story has this word, a scenario is not trusted to be the application.
+    pub const DOUBT: &str = "Doubt:";
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Session {
     pub name: String,

@@ -96,7 +96,17 @@ impl Command {
             words.push(word.clone());
             rest = token::after_hash_comments(text, more);
         }
-        Words(&words).control().unwrap_or(Self::Data)
+        Words(&token::without_backticks(&words)).control().unwrap_or(Self::Data)
+    }
+
+    /// The level that it chooses, for a transaction or a session.
+    pub fn isolation(&self) -> Option<Isolation> {
+        match self {
+            Self::Begin(modes) | Self::SetTransaction(modes) | Self::SetSessionModes(modes) => {
+                modes.isolation
+            }
+            _ => None,
+        }
     }
 
     pub fn ends_transaction(&self) -> bool {

@@ -253,3 +253,73 @@ fn a_damaged_log_gives_a_scenario_that_opens_or_an_error() {
         }
     }
 }
+
+#[test]
+fn keys_are_found_in_bulk_inserts_arrays_and_polymorphic_columns() {
+    let imported = import(
+        log(&[
+            "INSERT INTO orders (product_id) VALUES (1)",
+            "INSERT INTO items (order_id, quantity) SELECT * FROM UNNEST(('{2,1}'::int2[])::bigint[], ('{2,2}'::int2[])::integer[])",
+            "INSERT INTO items (order_id, quantity) SELECT p0::INTEGER, p1 FROM (VALUES ('2'::INTEGER, 2, 0)) AS imp_sen(p0, p1, n)",
+            "UPDATE orders SET note = '{2}' WHERE id = ANY('{1,2}')",
+            "INSERT INTO notes (about_type, about_id) VALUES ('Order', 2)",
+            "INSERT INTO notes (about_type, about_id) VALUES ('Product', 2)",
+        ]),
+        "",
+    );
+    assert_eq!(
+        steps(&imported)[1..],
+        [
+            "INSERT INTO items (order_id, quantity) SELECT * FROM UNNEST((ARRAY[:new_orders_id, 1])::bigint[], ('{2,2}'::int2[])::integer[])",
+            "INSERT INTO items (order_id, quantity) SELECT p0::INTEGER, p1 FROM (VALUES (:new_orders_id::INTEGER, 2, 0)) AS imp_sen(p0, p1, n)",
+            "UPDATE orders SET note = '{2}' WHERE id = ANY(ARRAY[1, :new_orders_id])",
+            "INSERT INTO notes (about_type, about_id) VALUES ('Order', :new_orders_id)",
+            "INSERT INTO notes (about_type, about_id) VALUES ('Product', 2)",
+        ]
+    );
+}
+
+fn explore(imported: &Outcome) -> Outcome {
+    with_input(&["explore", "-", "-l", "rc"], &imported.stdout)
+}
+
+#[test]
+fn a_copy_does_not_hide_a_race_behind_a_duplicate_key() {
+    let check = "SELECT count(*) FROM tokens WHERE is_used";
+    let made_up = import(
+        log(&[check, "INSERT INTO tokens VALUES ('7d0a2b4e-0000-4000-8000-000000000001', true)"]),
+        "--copies 2",
+    );
+    assert_eq!(explore(&made_up).status, 1);
+    let numbered = import(log(&[check, "INSERT INTO invoices VALUES (77, 1)"]), "--copies 2");
+    explore(&numbered).says(&["a second copy fails here"]);
+    let two_connections = log(&[BUY[1]]) + &log(&[BUY[2]]).replace("[77]", "[78]");
+    assert_eq!(explore(&import(&two_connections, "--copies 2")).status, 1);
+    explore(&import(&two_connections, "")).says(&["ran one after another"]);
+}
+
+#[test]
+fn a_request_that_came_second_is_doubted_beside_the_verdict() {
+    let find = "SELECT id FROM orders WHERE note = 'old' LIMIT 1";
+    let claim = |id: u32| log(&[find, &format!("UPDATE orders SET note = 'mine' WHERE id = {id}")]);
+    assert!(!import(claim(1), "--copies 2").stderr.contains("warning"));
+    explore(&import(claim(2), "--copies 2")).says(&["never finds orders(2)"]);
+    explore(&import(claim(1) + &log(&[find]).replace("[77]", "[78]"), ""))
+        .says(&["c78 begins as c77 does but writes less", "undecided"]);
+}
+
+#[test]
+fn guards_are_suggested_after_what_can_fail_quietly() {
+    let order = "INSERT INTO orders (product_id) VALUES (1)";
+    import(log(&["UPDATE products SET stock = 0 WHERE id = 1 AND stock = 1", order]), "")
+        .says(&["IF :row_count > 0"]);
+    import(log(&["SELECT pg_try_advisory_lock(1)", order]), "")
+        .says(&["may not have got its lock"]);
+    import(log(&[BUY[1], &format!("{} FOR UPDATE", BUY[1])]), "").says(&["read again below"]);
+    let counted = import(
+        log(&["BEGIN", BUY[1], "UPDATE products SET stock = stock - 1 WHERE id = 1", "COMMIT"]),
+        "--copies 2",
+    );
+    explore(&counted).says(&["The change to stock survives"]);
+    assert!(!explore(&import(log(&BUY), "--copies 2")).stdout.contains("survives"));
+}

@@ -76,7 +76,7 @@ fn every_log_of_postgres_gives_one_scenario() {
                 [expected, expected].concat(),
                 "{prefix} {ending} {imported:#?}"
             );
-            assert!(!imported.stderr.contains("warning"), "{}", imported.stderr);
+            assert!(!imported.stderr.contains(", line "), "{}", imported.stderr);
         }
     }
     assert_eq!(isolab_in(folder, "import data/log/0.log --setup dump.sql -o shop.sql").status, 0);
@@ -100,7 +100,7 @@ fn the_general_log(engine: &str, server: mysql::Server) {
         "SET GLOBAL general_log_file = '{}', GLOBAL general_log = ON",
         folder.path().join("buy.log").display()
     ));
-    run("USE shop; SET NAMES utf8mb4; SET autocommit = 0; SELECT n\nFROM `stock` WHERE id = 1; INSERT INTO `orders` (`note`) VALUES ('o\\'k\nthen');
+    run("USE shop; SET NAMES utf8mb4; SET autocommit = 0; SAVEPOINT `s`; DELETE FROM stock; ROLLBACK TO SAVEPOINT `s`; SELECT n\nFROM `stock` WHERE id = 1; INSERT INTO `orders` (`note`) VALUES ('o\\'k\nthen');
         PREPARE p FROM 'INSERT INTO items (order_id) VALUES (?)'; SET @id = 8; EXECUTE p USING @id; UPDATE stock SET n = 0 WHERE id = 1; COMMIT");
     run("SET GLOBAL general_log = OFF");
     let imported = isolab_in(
@@ -113,6 +113,9 @@ fn the_general_log(engine: &str, server: mysql::Server) {
         steps(&scenario).into_iter().filter(|step| !step.starts_with("SET @id")).collect_vec(),
         [
             "BEGIN;",
+            "SAVEPOINT `s`;",
+            "DELETE FROM stock;",
+            "ROLLBACK TO SAVEPOINT `s`;",
             "SELECT n FROM `stock` WHERE id = 1;",
             "INSERT INTO `orders` (`note`) VALUES ('o''k\\nthen');",
             "SELECT LAST_INSERT_ID() AS new_orders_id;",
@@ -124,6 +127,7 @@ fn the_general_log(engine: &str, server: mysql::Server) {
     let run = isolab_in(folder.path(), &format!("run shop.sql -e {engine} -l rr -f json"))
         .runs()
         .remove(0);
+    assert_eq!(run["final"]["stock"], serde_json::json!([["1", "0"]]));
     assert_eq!(run["final"]["items"], serde_json::json!([["8"], ["9"]]));
     assert_eq!(run["final"]["orders"][0], serde_json::json!(["7", "it's; -- old", "0x00ff27"]));
     assert_eq!(run["final"]["orders"][1][1], "O'K\nTHEN");

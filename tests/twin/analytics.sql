@@ -15,6 +15,7 @@ INSERT INTO u VALUES (2, 200), (3, 300), (NULL, 0);
 a: SELECT t.id, u.id, v, w FROM t FULL JOIN u ON t.id = u.id ORDER BY 1, 2, 3, 4;
 a: SELECT * FROM t FULL OUTER JOIN u USING (id) WHERE v IS DISTINCT FROM 10 ORDER BY 1, 2, 3;
 a: SELECT count(*) FROM t FULL JOIN u ON t.id = u.id AND w > 250;
+a: SELECT * FROM unnest(('{1,2}'::int2[])::bigint[], ARRAY['x']);
 -- next: MERGE.
 CREATE TABLE t (id int PRIMARY KEY, v int DEFAULT 7);
 CREATE TABLE s (id int, v int);

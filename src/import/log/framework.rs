@@ -1,11 +1,11 @@
 //! The SQL among the other lines of Django's and Rails's logs.
 
-use super::{Entry, pattern};
+use super::{Entry, Warnings, pattern};
 use crate::sql::token::{self, Token, quote_text};
 
 /// `(0.002) SELECT …; args=(1,); alias=default`, after whatever the formatter puts first. The values
 /// are in the SQL already.
-pub fn django(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
+pub fn django(text: &str, warnings: &mut Warnings) -> Vec<Entry> {
     let (start, process) = (pattern(r"\(\d+\.\d{3}\) "), pattern(r"\[(?:pid[:= ]*)?(\d+)\]"));
     let mut entries = Vec::new();
     let mut lines = text.lines().zip(1..).filter(|_| text.contains("; args=")).peekable();
@@ -23,28 +23,29 @@ pub fn django(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
             whole = whole + "\n" + more;
         }
         match end_of(&whole).map(|end| &whole[..end]) {
-            Some(sql) if sql == "None" || sql.split(' ').nth(1) == Some("times:") => warn(format!(
-                "Django logged line {number} without its SQL or its values, so it is left out"
-            )),
+            Some(sql) if sql == "None" || sql.split(' ').nth(1) == Some("times:") => warnings
+                .doubt(format!(
+                    "Django logged line {number} without its SQL or its values, so it is left out"
+                )),
             Some(sql) => {
                 let connection =
                     process.captures(&line[..found.start()]).map(|found| found[1].to_owned());
                 entries.push(Entry::new(&connection.unwrap_or_default(), number, sql));
             }
             None if lines.peek().is_none() => {
-                warn(format!("it is cut off in line {number}, which is left out"))
+                warnings.doubt(format!("it is cut off in line {number}, which is left out"))
             }
             None => {}
         }
     }
     if !entries.iter().any(|entry| entry.sql.eq_ignore_ascii_case("begin")) {
-        warn("it has no BEGIN. Django logs transactions only from 4.2 on, so add any that the request has".into());
+        warnings.push("it has no BEGIN, so each statement commits by itself. Before 4.2, Django does not log transactions".into());
     }
     entries
 }
 
 /// `User Load (0.3ms)  SELECT … $1  [["id", 1]]`, perhaps in colours, after a process or a request's id.
-pub fn rails(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
+pub fn rails(text: &str, warnings: &mut Warnings) -> Vec<Entry> {
     let start = pattern(r"\(\d+(?:\.\d+)?ms\)(?: \(db time [\d.]+ms\))?  ");
     let source = pattern(r"\[([0-9a-f]{8})[0-9a-f-]{24,28}\]|#(\d+)\]");
     let (mut entries, mut lines) = (Vec::new(), text.lines().zip(1..).peekable());
@@ -80,7 +81,7 @@ pub fn rails(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
             .filter(|(_, binds)| binds.trim_end().ends_with("]]"))
             .unwrap_or((&whole, ""));
         if binds.contains("[FILTERED]") {
-            warn(format!(
+            warnings.push(format!(
                 "Rails has filtered a value out of line {number}. Put the real one in its place"
             ));
         }

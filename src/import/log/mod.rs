@@ -64,14 +64,14 @@ impl Format {
         ["stderr", "csvlog", "jsonlog", "general-log", "django", "rails"][self as usize]
     }
 
-    fn read(self, text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
+    fn read(self, text: &str, warnings: &mut Warnings) -> Vec<Entry> {
         match self {
-            Self::Stderr => postgres::entries(postgres::stderr(text), warn),
-            Self::Csvlog => postgres::entries(postgres::csvlog(text), warn),
-            Self::Jsonlog => postgres::entries(postgres::jsonlog(text), warn),
-            Self::GeneralLog => mysql::entries(text, warn),
-            Self::Django => framework::django(text, warn),
-            Self::Rails => framework::rails(text, warn),
+            Self::Stderr => postgres::entries(postgres::stderr(text), warnings),
+            Self::Csvlog => postgres::entries(postgres::csvlog(text), warnings),
+            Self::Jsonlog => postgres::entries(postgres::jsonlog(text), warnings),
+            Self::GeneralLog => mysql::entries(text, warnings),
+            Self::Django => framework::django(text, warnings),
+            Self::Rails => framework::rails(text, warnings),
         }
     }
 
@@ -117,13 +117,15 @@ impl Log {
         warnings: &mut Warnings,
     ) -> Result<Self> {
         let read = |format: Format| {
-            let mut said = Vec::new();
-            let entries = format.read(text, &mut |warning| said.push(warning));
+            let mut said = Warnings::default();
+            let entries = format.read(text, &mut said);
             entries.iter().any(|entry| !entry.is_reset).then_some((format, entries, said))
         };
         let (format, entries, said) =
             Format::ALL.into_iter().find_map(read).ok_or_else(|| no_statements(&name, text))?;
-        said.into_iter().for_each(|warning| warnings.push(format!("{name}: {warning}")));
+        warnings.0.extend(
+            said.0.into_iter().map(|(warning, is_doubt)| (format!("{name}: {warning}"), is_doubt)),
+        );
         let dialect = format.dialect(&entries, of_dump);
         let mut log = Self { name, format, dialect, entries };
         log.check_last_line(text, warnings);
@@ -151,7 +153,7 @@ impl Log {
         let (name, line) = (&self.name, last.line);
         let last_line = text.lines().next_back().unwrap_or_default().trim();
         if self.sql_of(last).is_err() && self.entries.len() > 1 {
-            warnings.push(format!(
+            warnings.doubt(format!(
                 "{name} is cut off in the statement of line {line}, which is left out"
             ));
             self.entries.pop();

@@ -1,9 +1,9 @@
 //! The general query log of MySQL and MariaDB.
 
-use super::{Entry, pattern};
+use super::{Entry, Warnings, pattern};
 use crate::engine::Dialect;
 
-pub fn entries(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
+pub fn entries(text: &str, warnings: &mut Warnings) -> Vec<Entry> {
     // MariaDB gives the time only when it has changed.
     let event = pattern(concat!(
         r"^(?:\d{4}-\d\d-\d\dT\S+|\d{6} +\d+:\d\d:\d\d)?\s+(\d+) ",
@@ -33,7 +33,7 @@ pub fn entries(text: &str, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
             entries.push(Entry::reset(connection, number));
         }
         if is_open && verb == "call" {
-            warn(format!(
+            warnings.push(format!(
                 "line {number} calls a procedure, and MySQL may log its statements too. Remove any that follow the CALL"
             ));
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::{Entry, pattern};
+use super::{Entry, Warnings, pattern};
 
 const SEVERITIES: [&str; 13] = [
     "LOG",
@@ -261,7 +261,7 @@ fn statement_in(text: &str) -> Option<(&str, Option<f64>)> {
     ))
 }
 
-pub fn entries(messages: Vec<Message>, warn: &mut dyn FnMut(String)) -> Vec<Entry> {
+pub fn entries(messages: Vec<Message>, warnings: &mut Warnings) -> Vec<Entry> {
     let (mut entries, mut times) = (Vec::<Entry>::new(), Vec::new());
     let mut latest: HashMap<&str, usize> = HashMap::new();
     // A statement that fails has no duration, so only its `bind` may have the values.
@@ -306,7 +306,7 @@ pub fn entries(messages: Vec<Message>, warn: &mut dyn FnMut(String)) -> Vec<Entr
                 None => {
                     let parameters = parameters(bound.remove(&**connection).unwrap_or_default());
                     if parameters.is_empty() && statement.contains("$1") {
-                        warn(format!(
+                        warnings.doubt(format!(
                             "the statement of line {line} failed before its values were logged, and is left out"
                         ));
                         continue;
@@ -326,7 +326,7 @@ pub fn entries(messages: Vec<Message>, warn: &mut dyn FnMut(String)) -> Vec<Entr
     match times.into_iter().reduce(f64::min) {
         // Errors are logged with their statements even where nothing else is.
         None => entries.clear(),
-        Some(least) if least >= SLOW_MILLISECONDS => warn(format!(
+        Some(least) if least >= SLOW_MILLISECONDS => warnings.doubt(format!(
             "no statement took less than {least} ms, so quicker ones may be missing. Set log_min_duration_statement = 0"
         )),
         Some(_) => {}

@@ -16,13 +16,14 @@ mod visibility;
 
 use itertools::Itertools;
 
-use super::trace::Trace;
+use super::trace::{Op, Trace};
 use super::volatility::Volatility;
 use crate::check::{self, Anomaly, Edge, EdgeKind, Order};
 use crate::engine::{Engine, Loaded, TextRow};
 use crate::error::Result;
 use crate::lab::TransactionId;
 use crate::sql::command::Command;
+use crate::sql::facts::Uses;
 use history::History;
 
 /// More edges of one kind between two transactions would say nothing new.
@@ -181,6 +182,7 @@ pub fn build(engine: &mut dyn Engine, evidence: &Evidence) -> Result<Graph> {
         op.sent.txn.is_some_and(|txn| trace.is_judged(txn))
             && matches!(op.sent.request.command, Command::Data | Command::Schema)
             && !op.lost_to_concurrency()
+            && !reads_only_its_session(op)
     };
     let work: Vec<usize> = (0..trace.ops.len()).filter(is_work).collect();
     graph.gap = evidence.loaded.log_gap.clone().or_else(|| history.gap(evidence));
@@ -202,6 +204,15 @@ pub fn build(engine: &mut dyn Engine, evidence: &Evidence) -> Result<Graph> {
         .then(|| cycles::unlinked_write(trace, &history, &graph))
         .flatten();
     Ok(graph)
+}
+
+/// As `SELECT LAST_INSERT_ID()` does. No row can have changed its result, and no other session could repeat it.
+fn reads_only_its_session(op: &Op) -> bool {
+    let facts = op.facts();
+    op.sent.request.command == Command::Data
+        && !facts.reads_table
+        && !facts.may_write()
+        && (facts.uses - Uses::SET_CONFIG).is_empty()
 }
 
 /// Edges that others imply are left out.

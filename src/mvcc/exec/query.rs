@@ -104,8 +104,18 @@ impl<'q, 'a> Query<'q, 'a> {
                 let row = self.project(exprs)?;
                 sink(self, row)
             }),
-            Body::Unnest(array) => {
-                feed(array.eval(self)?.as_array(), |item| sink(self, [item.clone()].into()))
+            Body::Unnest(arrays) => {
+                let arrays = Expr::eval_all(arrays, self)?;
+                let row = |at: usize| {
+                    arrays
+                        .iter()
+                        .map(|array| array.as_array().get(at).cloned().unwrap_or_default())
+                        .collect()
+                };
+                feed(
+                    0..arrays.iter().map(|array| array.as_array().len()).max().unwrap_or(0),
+                    |at| sink(self, row(at)),
+                )
             }
             Body::Call(routine, args) => {
                 let args = Expr::eval_all(args, self)?;

@@ -37,7 +37,9 @@ fn grouped(number: &impl ToString) -> String {
 
 pub(super) fn coverage(exploration: &Exploration) -> String {
     let all = grouped(&exploration.interleavings);
-    if exploration.complete {
+    if exploration.complete && all == "1" {
+        "the only order".into()
+    } else if exploration.complete {
         format!("all {all} orders")
     } else {
         format!("at least {} of {all} orders", grouped(&exploration.covered))

@@ -7,9 +7,12 @@ use crate::lab::{Dependency, Moment, Op, Run, Skip};
 
 /// A timeline up to this long is shown whole.
 const SHORT_TIMELINE: usize = 30;
+/// The steps that come with a dump are an ORM's, and each is long.
+const SHORT_BESIDE_A_DUMP: usize = 12;
 
 pub fn is_long(run: &Run) -> bool {
-    run.trace.timeline.len() > SHORT_TIMELINE
+    run.trace.timeline.len()
+        > if run.scenario.dumps().is_some() { SHORT_BESIDE_A_DUMP } else { SHORT_TIMELINE }
 }
 
 /// For each moment, whether it is to be shown.

@@ -2,15 +2,17 @@
 
 use itertools::Itertools;
 
+use crate::check::Anomaly;
 use crate::lab::{Fate, Op, Replay, Run, Serially, TransactionId, UnlinkedWrite, Verdict};
 use crate::report::words;
 use crate::report::words::{list, session, txn};
-use crate::scenario::ErrorCode;
+use crate::scenario::{ErrorCode, Unit};
 use crate::sql::SqlState;
 use crate::sql::command::{Command, Isolation};
 
 pub fn of(run: &Run) -> Vec<String> {
     let mut remarks = endings(run);
+    remarks.extend(builds_on_the_newer_value(run));
     remarks.extend(run.without_ssi.as_deref().map(ssi_need));
     remarks.extend(run.graph.unlinked_write.as_ref().map(|unlinked| unlinked_write(run, unlinked)));
     remarks.extend(match &run.replay {
@@ -64,6 +66,29 @@ fn endings(run: &Run) -> Vec<String> {
         format!("{name} gave up after {attempts} attempts, so the run is not held to the invariants, nor judged as requests.")
     });
     transactions.chain(left_out).chain(surrenders).collect()
+}
+
+/// A lost update is a shape of cycle. Where the last write is like `n = n + 1`, no value is lost.
+fn builds_on_the_newer_value(run: &Run) -> Option<String> {
+    let lost = run.graph.findings.iter().find(|finding| finding.anomaly == Anomaly::LostUpdate)?;
+    let [read, write] = &lost.edges[..] else { return None };
+    let (change, later) = (read.change.as_ref()?, &run.trace.ops[write.to_op]);
+    let values = change.before.as_ref()?.iter().zip(change.after.as_ref()?);
+    let changed =
+        run.tables[change.table].columns.iter().zip(values).filter(|(_, (old, new))| old != new);
+    let is_replaced = |name: &&String| {
+        later.facts().may_overwrite(run.trace.ops[read.from_op].facts(), &name.to_lowercase())
+    };
+    let kept = changed.map(|(name, _)| name).filter(|name| !is_replaced(name)).collect_vec();
+    (!kept.is_empty() && run.scenario.rules.unit == Some(Unit::Session) && !run.breaks_a_rule())
+        .then(|| {
+            format!(
+                "The change to {} survives {}. The harm, if any, is in what was decided from {}.",
+                list(kept),
+                words::step_of(run, write.to_op),
+                words::step_of(run, read.from_op)
+            )
+        })
 }
 
 fn unlinked_write(run: &Run, UnlinkedWrite { stale, write }: &UnlinkedWrite) -> String {

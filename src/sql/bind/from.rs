@@ -344,42 +344,47 @@ impl Binder<'_> {
         alias: Option<&ast::TableAlias>,
     ) -> SqlResult<(Block, Named)> {
         let outer = sources_of(&args);
-        let (body, ty, rows) = match (name, args.len(), args.first().map(|arg| arg.ty.clone())) {
-            ("unnest", 1, Some(Type::Array(element))) => {
-                (Body::Unnest(args.remove(0)), (*element).clone(), 10.0)
-            }
-            ("generate_series", 2 | 3, _) => {
-                let mut ty = self.common_type(args[..2].iter().map(|arg| &arg.ty))?;
-                if ty == Type::Date {
-                    ty = Type::Instant;
-                }
-                refuse(&[(
-                    !ty.is_number() && !matches!(ty, Type::Timestamp | Type::Instant),
-                    "generate_series over this type",
-                )])?;
-                args.resize(3, Expr::constant(Value::Int(1), Type::SmallInt));
-                let rows = match (&args[0].op, &args[1].op) {
-                    (Operator::Const(Value::Int(from)), Operator::Const(Value::Int(to))) => {
-                        (*to as f64 - *from as f64 + 1.0).max(1.0)
-                    }
-                    _ => 1000.0,
-                };
-                let types = [&ty, &ty, if ty.is_number() { &ty } else { &Type::Interval }];
-                let args = args
-                    .into_iter()
-                    .zip(types)
-                    .map(|(arg, ty)| self.implicit(arg, ty))
-                    .collect::<SqlResult<_>>()?;
-                (Body::Series(args), ty, rows)
-            }
-            _ => {
-                return Err(SqlError::unsupported(format!(
-                    "this form of {name}() as a source of rows"
-                )));
-            }
+        let element = |arg: &Expr| {
+            if let Type::Array(element) = &arg.ty { Some((**element).clone()) } else { None }
         };
-        let column = alias.map_or_else(|| name.to_owned(), |alias| super::fold(&alias.name));
-        let query = self.add_query(body, vec![(column, ty)], outer, Estimate::of_rows(rows));
+        let (body, types, rows) =
+            match (name, args.len(), args.iter().map(element).collect::<Option<Vec<_>>>()) {
+                ("unnest", 1.., Some(elements)) => (Body::Unnest(args), elements, 10.0),
+                ("generate_series", 2 | 3, _) => {
+                    let mut ty = self.common_type(args[..2].iter().map(|arg| &arg.ty))?;
+                    if ty == Type::Date {
+                        ty = Type::Instant;
+                    }
+                    refuse(&[(
+                        !ty.is_number() && !matches!(ty, Type::Timestamp | Type::Instant),
+                        "generate_series over this type",
+                    )])?;
+                    args.resize(3, Expr::constant(Value::Int(1), Type::SmallInt));
+                    let rows = match (&args[0].op, &args[1].op) {
+                        (Operator::Const(Value::Int(from)), Operator::Const(Value::Int(to))) => {
+                            (*to as f64 - *from as f64 + 1.0).max(1.0)
+                        }
+                        _ => 1000.0,
+                    };
+                    let types = [&ty, &ty, if ty.is_number() { &ty } else { &Type::Interval }];
+                    let args = args
+                        .into_iter()
+                        .zip(types)
+                        .map(|(arg, ty)| self.implicit(arg, ty))
+                        .collect::<SqlResult<_>>()?;
+                    (Body::Series(args), vec![ty], rows)
+                }
+                _ => {
+                    return Err(SqlError::unsupported(format!(
+                        "this form of {name}() as a source of rows"
+                    )));
+                }
+            };
+        let column = alias
+            .filter(|_| types.len() == 1)
+            .map_or_else(|| name.to_owned(), |alias| super::fold(&alias.name));
+        let columns = types.into_iter().map(|ty| (column.clone(), ty)).collect();
+        let query = self.add_query(body, columns, outer, Estimate::of_rows(rows));
         let (block, columns) = self.derived(query, false)?;
         Ok((block, Named { name: name.to_owned(), columns, lockable: Sources::default() }))
     }

@@ -48,7 +48,7 @@ pub enum Body {
     Values(Vec<Vec<Expr>>),
     /// `generate_series(start, stop, step)`
     Series(Vec<Expr>),
-    Unnest(Expr),
+    Unnest(Vec<Expr>),
     Call(RoutineRef, Vec<Expr>),
     /// Its rows are a row of each side by side, and `on` finds them under `source`.
     FullJoin {
