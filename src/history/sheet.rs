@@ -35,7 +35,8 @@ impl Header {
 
 /// An index into [`COLUMNS`].
 fn column_named(cell: &[u8]) -> Option<usize> {
-    let is = |name: &&str| tidy(cell).eq_ignore_ascii_case(name.as_bytes());
+    let cell = tidy(cell);
+    let is = |name: &&str| cell.eq_ignore_ascii_case(name.as_bytes());
     COLUMNS.iter().position(|column| is(column) || (*column == "key" && KEY_NAMES.iter().any(is)))
 }
 

@@ -34,8 +34,9 @@ pub struct Recorder {
 /// What the lab knows of one session's side of the connection.
 #[derive(Clone)]
 pub struct Connection {
-    pub in_flight: Option<Sent>,
-    pub waits_for: Option<Wait>,
+    /// Boxed, because a search holds many copies of this, mostly with neither.
+    pub in_flight: Option<Box<Sent>>,
+    pub waits_for: Option<Box<Wait>>,
     /// The transaction that is open between statements.
     pub block: Option<TransactionId>,
     poisoned: bool,
@@ -141,7 +142,7 @@ impl Recorder {
         let had_company = request.facts.senses_locks()
             && self.sessions.indices().any(|other| other != session && self.may_hold_locks(other));
         engine.start(session, &request)?;
-        self.sessions[session].in_flight = Some(Sent {
+        self.sessions[session].in_flight = Some(Box::new(Sent {
             step,
             session,
             txn,
@@ -151,7 +152,7 @@ impl Recorder {
             had_company,
             at,
             wait: None,
-        });
+        }));
         Ok(())
     }
 
@@ -277,10 +278,10 @@ impl Recorder {
                         self.trace.timeline.extend(sent.step.map(|step| Moment::Waits {
                             step,
                             sql: sent.request.sql.clone(),
-                            wait: wait.clone(),
+                            wait: wait.clone().into(),
                         }));
                     }
-                    owner.waits_for = Some(wait);
+                    owner.waits_for = Some(wait.into());
                 }
             }
         }
@@ -303,7 +304,7 @@ impl Recorder {
     /// Transactions begin and end where the engine says that they do.
     fn finish(&mut self, session: SessionId, reply: Reply) -> Option<Arc<Op>> {
         self.sessions[session].waits_for = None;
-        let (mut sent, now) = (self.sessions[session].in_flight.take()?, self.trace.ops.len());
+        let (mut sent, now) = (*self.sessions[session].in_flight.take()?, self.trace.ops.len());
         if let Some(txn) = self.sessions[session].block.filter(|_| reply.committed_first) {
             self.end(txn, Fate::Committed, sent.at.saturating_sub(1));
             sent.txn = None;

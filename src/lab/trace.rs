@@ -118,7 +118,7 @@ pub enum Moment {
     Waits {
         step: StepId,
         sql: Arc<str>,
-        wait: Wait,
+        wait: Arc<Wait>,
     },
     Skipped {
         step: StepId,

@@ -319,9 +319,13 @@ impl Application {
             .for_each(|retries| (retries.from, retries.is_undisturbed) = (None, is_undisturbed));
     }
 
-    /// Whether it has a transaction to give up. It is taken to be given up then.
-    pub fn take_rollback(&mut self) -> bool {
-        self.retries.as_mut().is_some_and(|retries| std::mem::take(&mut retries.must_roll_back))
+    /// Whether it has a transaction to give up before it retries.
+    pub fn must_roll_back(&self) -> bool {
+        self.retries.as_ref().is_some_and(|retries| retries.must_roll_back)
+    }
+
+    pub fn give_up_transaction(&mut self) {
+        self.retries.iter_mut().for_each(|retries| retries.must_roll_back = false);
     }
 
     /// After a retry that failed while nobody else ended a transaction, the next would fail too.

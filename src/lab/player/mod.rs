@@ -31,7 +31,8 @@ use index_vec::IndexVec;
 pub struct Player {
     recorder: Recorder,
     dialect: Dialect,
-    applications: IndexVec<SessionId, Application>,
+    /// A fork shares each until it moves.
+    applications: IndexVec<SessionId, Arc<Application>>,
     /// Steps that are due but whose session is busy, earliest first.
     deferred: Vec<StepId>,
     /// Steps of a spec that have statements yet to send, in the order of their sessions.
@@ -67,7 +68,7 @@ impl Player {
             applications: scenario
                 .sessions
                 .indices()
-                .map(|session| Application::new(scenario, session))
+                .map(|session| Arc::new(Application::new(scenario, session)))
                 .collect(),
             deferred: Vec::new(),
             batches: BTreeMap::new(),
@@ -125,7 +126,13 @@ impl Player {
     /// Equal for two runs only if every session has been told the same, and has got as far. Its
     /// variables, guards and assertions follow from that.
     pub fn fingerprint(&self) -> u128 {
-        digest(&self.applications.iter().map(Application::fingerprint).collect::<Vec<_>>())
+        digest(
+            &self
+                .applications
+                .iter()
+                .map(|application| application.fingerprint())
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// The cues that could be given now, in the order in which they would come by themselves.
@@ -212,7 +219,9 @@ impl Player {
         loop {
             self.catch_up(engine)?;
             match self.cues().into_iter().find(|(_, cue)| *cue == Cue::Again) {
-                Some((session, _)) => self.applications[session].stop_backing_off(),
+                Some((session, _)) => {
+                    Arc::make_mut(&mut self.applications[session]).stop_backing_off()
+                }
                 None if self.waiting_steps().next().is_some() => self.outwait(engine)?,
                 None => break,
             }
@@ -254,12 +263,10 @@ impl Player {
             let unasked = (self.cues_from != CueSource::Caller)
                 .then(|| self.cues().into_iter().find(|cue| comes_by_itself(self, *cue)))
                 .flatten();
-            if let Some(session) = self
-                .applications
-                .iter_mut()
-                .position(Application::take_rollback)
-                .map(SessionId::new)
+            if let Some(session) =
+                self.applications.position(|application| application.must_roll_back())
             {
+                Arc::make_mut(&mut self.applications[session]).give_up_transaction();
                 let finished = self.recorder.abandon(engine, session)?;
                 self.shared_steps += 1;
                 self.take_in(&finished)?;
@@ -315,9 +322,9 @@ impl Player {
             };
             let is_undisturbed =
                 self.applications.indices().all(|other| other == session || has_finished(other));
-            self.applications[session].begin_retry(is_undisturbed);
+            Arc::make_mut(&mut self.applications[session]).begin_retry(is_undisturbed);
         }
-        let application = &mut self.applications[session];
+        let application = Arc::make_mut(&mut self.applications[session]);
         let moment = match (application.advance(&self.recorder)?, &written.action) {
             (Some(because), _) => Moment::Skipped { step, because },
             (None, Action::Send(statement)) => return self.send(engine, session, step, statement),
@@ -396,7 +403,8 @@ impl Player {
         for op in finished {
             match self.batches.get_mut(&op.sent.session) {
                 Some(batch) => batch.take_in(op),
-                None => self.applications[op.sent.session].take_in(op, &mut self.recorder),
+                None => Arc::make_mut(&mut self.applications[op.sent.session])
+                    .take_in(op, &mut self.recorder),
             }
         }
         Ok(())
