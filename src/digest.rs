@@ -18,7 +18,7 @@ impl Hasher for Bytes {
 }
 
 pub fn digest(value: &impl Hash) -> u128 {
-    let mut bytes = Bytes(Vec::with_capacity(1024));
+    let mut bytes = Bytes(Vec::with_capacity(4096));
     value.hash(&mut bytes);
     xxh3_128(&bytes.0)
 }

@@ -137,10 +137,12 @@ struct Words<'a>(&'a [Token]);
 
 impl Words<'_> {
     fn take(&mut self, phrase: &str) -> bool {
-        let words: Vec<&str> = phrase.split(' ').collect();
-        let found = token::starts_with(self.0, &words);
+        let mut rest = self.0;
+        let found = phrase
+            .split(' ')
+            .all(|word| rest.split_off_first().is_some_and(|token| token.is(word)));
         if found {
-            self.0 = &self.0[words.len()..];
+            self.0 = rest;
         }
         found
     }

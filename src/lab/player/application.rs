@@ -1,8 +1,11 @@
 //! One session as an application would run it: with variables, guards and retries, and the sense
 //! to stop sending statements to a transaction that is over.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::variables::Variables;
 use crate::digest::digest;
@@ -15,6 +18,13 @@ use crate::scenario::{Action, Cue, Scenario, Step, StepId, Template};
 use crate::sql::bind;
 use crate::sql::command::Command;
 use crate::sql::facts::Uses;
+
+const CONDITIONS_KEPT: usize = 1000;
+
+thread_local! {
+    /// A search tests the same few guards over and over, and their text alone decides them.
+    static CONDITIONS: RefCell<FxHashMap<Arc<str>, bool>> = RefCell::default();
+}
 
 #[derive(Clone)]
 pub struct Application {
@@ -207,8 +217,17 @@ impl Application {
 
     pub fn holds(&self, condition: &Template, scenario: &Scenario) -> Result<bool> {
         let sql = self.variables.fill_condition(condition, scenario)?;
+        if let Some(known) = CONDITIONS.with_borrow(|known| known.get(&sql).copied()) {
+            return Ok(known);
+        }
         let value = bind::condition(&sql)
             .map_err(|error| scenario.bad_condition(condition, &sql, &error))?;
+        CONDITIONS.with_borrow_mut(|known| {
+            if known.len() == CONDITIONS_KEPT {
+                known.clear();
+            }
+            known.insert(sql, value.is_true());
+        });
         Ok(value.is_true())
     }
 

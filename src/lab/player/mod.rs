@@ -137,6 +137,12 @@ impl Player {
 
     /// The cues that could be given now, in the order in which they would come by themselves.
     pub fn cues(&self) -> Vec<(SessionId, Cue)> {
+        let is_calm = self.recorder.released.is_empty()
+            && self.applications.iter().all(|application| application.pending_cue().is_none())
+            && self.recorder.sessions.iter().all(|session| session.waits_for.is_none());
+        if is_calm {
+            return Vec::new();
+        }
         let sessions = || self.applications.indices();
         let pending = |cue: Cue| {
             let has_it = move |session: &SessionId| {

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::trace::{Op, Trace, TransactionId};
 use super::{Experiment, Player};
 use crate::digest::digest;
-use crate::engine::{Engine, Request, SessionId, Status, TextRow};
+use crate::engine::{Engine, Fork, Request, SessionId, Status, TextRow};
 use crate::error::Result;
 use crate::sql::command::Command;
 use crate::sql::facts::Uses;
@@ -46,7 +46,9 @@ impl Replay {
 
 struct Search<'a> {
     experiment: &'a Experiment,
-    engine: &'a mut dyn Engine,
+    engine: Working<'a>,
+    /// On an engine that forks: how things stood after each transaction of the last order that was replayed.
+    checkpoints: Vec<Checkpoint>,
     trace: &'a Trace,
     last: &'a [Vec<TextRow>],
     /// The transactions to put in order, likeliest order first.
@@ -64,6 +66,28 @@ struct Search<'a> {
     dead_ends: HashSet<(Vec<TransactionId>, u128)>,
     reloads_left: usize,
     doubt: Option<Inconclusive>,
+}
+
+/// The caller's engine, until the search has gone back to a checkpoint.
+struct Working<'a> {
+    lent: &'a mut dyn Engine,
+    fork: Option<Box<dyn Fork>>,
+}
+
+impl Working<'_> {
+    fn get(&mut self) -> &mut dyn Engine {
+        match &mut self.fork {
+            Some(fork) => &mut **fork,
+            None => self.lent,
+        }
+    }
+}
+
+struct Checkpoint {
+    after: TransactionId,
+    engine: Box<dyn Fork>,
+    renaming: Renaming,
+    settings_seen: IndexVec<SessionId, usize>,
 }
 
 pub fn of_transactions(
@@ -102,7 +126,8 @@ fn judge(
     let renaming = Renaming::new(experiment.volatility.on(engine));
     let mut search = Search {
         experiment,
-        engine,
+        engine: Working { lent: engine, fork: None },
+        checkpoints: Vec::new(),
         trace,
         last,
         candidates,
@@ -123,7 +148,7 @@ fn judge(
         search.dead_ends.clear();
         found = search.extend(&mut order)?;
     }
-    search.engine.close_sessions()?;
+    search.engine.lent.close_sessions()?;
     Ok(match search.doubt {
         _ if found => Replay::Serial { order, keeps_session_order: search.keep_session_order },
         Some(doubt) => Replay::Undecided(doubt.reason()),
@@ -145,7 +170,7 @@ impl Search<'_> {
             return Ok(false);
         }
         if order.len() == self.candidates.len() {
-            let agreement = self.renaming.tables(self.last, &self.engine.dump()?);
+            let agreement = self.renaming.tables(self.last, &self.engine.get().dump()?);
             return Ok(self.accepts(agreement) && self.can_really_draw_so(order)?);
         }
         if self.candidates.len() > 4 && !self.is_new_ground(order)? {
@@ -176,12 +201,12 @@ impl Search<'_> {
             order.iter().map(|txn| self.trace.transactions[*txn].session).unique().collect_vec();
         self.played = None;
         let agreement =
-            draws::agree_in_real_order(self.experiment, self.engine, self.trace, &sessions)?;
+            draws::agree_in_real_order(self.experiment, self.engine.get(), self.trace, &sessions)?;
         Ok(self.accepts(agreement))
     }
 
     fn is_new_ground(&mut self, order: &[TransactionId]) -> Result<bool> {
-        let mut rows = self.engine.dump()?;
+        let mut rows = self.engine.get().dump()?;
         rows.iter_mut().for_each(|table| table.sort());
         Ok(self.dead_ends.insert((order.iter().copied().sorted().collect(), digest(&rows))))
     }
@@ -221,17 +246,36 @@ impl Search<'_> {
             return Ok(false);
         }
         self.reloads_left -= 1;
-        self.has_log = self.experiment.reset(self.engine)?.log_gap.is_none()
-            && self.experiment.setup.log_writes;
-        self.experiment.open_sessions(self.engine, false)?;
-        (self.played, self.settings_seen) =
-            (Some(Vec::new()), index_vec::index_vec![0; self.experiment.scenario.sessions.len()]);
-        self.renaming.forget();
-        for &txn in order {
+        let shared = self
+            .checkpoints
+            .iter()
+            .zip(order)
+            .take_while(|(known, txn)| known.after == **txn)
+            .count();
+        self.checkpoints.truncate(shared);
+        self.played = Some(order[..shared].to_vec());
+        if let Some(last) = self.checkpoints.last() {
+            self.engine.fork = Some(last.engine.fork());
+            (self.renaming, self.settings_seen) =
+                (last.renaming.clone(), last.settings_seen.clone());
+        } else {
+            self.has_log = self.experiment.reset(self.engine.get())?.log_gap.is_none()
+                && self.experiment.setup.log_writes;
+            self.experiment.open_sessions(self.engine.get(), false)?;
+            self.settings_seen = index_vec::index_vec![0; self.experiment.scenario.sessions.len()];
+            self.renaming.forget();
+        }
+        for &txn in &order[shared..] {
             if !self.attempt(txn)? {
                 self.doubt = Some(Inconclusive::Unrepeatable);
                 return Ok(false);
             }
+            self.checkpoints.extend(self.engine.get().forkable().map(|engine| Checkpoint {
+                after: txn,
+                engine: engine.fork(),
+                renaming: self.renaming.clone(),
+                settings_seen: self.settings_seen.clone(),
+            }));
         }
         Ok(true)
     }
@@ -247,11 +291,14 @@ impl Search<'_> {
     fn attempt(&mut self, txn: TransactionId) -> Result<bool> {
         let session = self.trace.transactions[txn].session;
         let fits = if self.requests.contains(&session) {
-            let player =
-                Player::new(self.experiment, self.engine.identity().profile.dialect, self.has_log);
+            let player = Player::new(
+                self.experiment,
+                self.engine.get().identity().profile.dialect,
+                self.has_log,
+            );
             let agreement = request::attempt(
                 self.experiment,
-                self.engine,
+                self.engine.get(),
                 player,
                 self.trace,
                 session,
@@ -289,13 +336,19 @@ impl Search<'_> {
                 ..op.sent.request.clone()
             };
             // Alone, only a lock that outlasts transactions can block. Then this order cannot be.
-            let Some(reply) = self.engine.run_alone(session, &request)? else {
+            let Some(reply) = self.engine.get().run_alone(session, &request)? else {
                 self.played = None;
                 return Ok(false);
             };
             let agreement = match self.renaming.replies(op, &reply) {
                 Agreement::Different
-                    if compare::hangs_on_ties(self.engine, session, op, &request, &reply)? =>
+                    if compare::hangs_on_ties(
+                        self.engine.get(),
+                        session,
+                        op,
+                        &request,
+                        &reply,
+                    )? =>
                 {
                     Agreement::Unsure(Inconclusive::Ties)
                 }
@@ -307,6 +360,7 @@ impl Search<'_> {
                     Status::Idle => !self.may_write(txn),
                     _ => self
                         .engine
+                        .get()
                         .run_alone(session, &Request::new("ROLLBACK"))?
                         .is_some_and(|reply| reply.status == Status::Idle),
                 };
@@ -318,7 +372,7 @@ impl Search<'_> {
         }
         // The run may have committed it implicitly, by starting the next.
         if status != Status::Idle {
-            self.engine.run_alone(session, &Request::new("COMMIT"))?;
+            self.engine.get().run_alone(session, &Request::new("COMMIT"))?;
         }
         Ok(true)
     }
@@ -329,7 +383,7 @@ impl Search<'_> {
         for op in self.trace.ops[from..until].iter().filter(|op| {
             op.sent.session == session && op.sent.txn.is_none() && op.error().is_none()
         }) {
-            self.engine.run_alone(session, &op.sent.request)?;
+            self.engine.get().run_alone(session, &op.sent.request)?;
         }
         self.settings_seen[session] = self.settings_seen[session].max(until);
         Ok(())

@@ -15,12 +15,14 @@ pub fn preamble(spec: &Spec) -> String {
 pub fn permutation(scenario: &Scenario, lines: &[Line]) -> String {
     let name = |step: StepId| scenario.steps[step].name().unwrap_or_default();
     let line = |line: &Line| match line {
-        Line::Step { step, waiting } => format!(
-            "step {}: {}{}\n",
+        Line::Step { step, waiting } => [
+            "step ",
             name(*step),
-            scenario.steps[*step].text,
-            if *waiting { " <waiting ...>" } else { "" }
-        ),
+            ": ",
+            &scenario.steps[*step].text,
+            if *waiting { " <waiting ...>\n" } else { "\n" },
+        ]
+        .concat(),
         Line::Completed(step) => format!("step {}: <... completed>\n", name(*step)),
         Line::Rows(answer) => table(answer),
         Line::Error(error) => format!("ERROR:  {}\n", error.message),
@@ -28,8 +30,8 @@ pub fn permutation(scenario: &Scenario, lines: &[Line]) -> String {
     };
     format!(
         "\nstarting permutation: {}\n{}",
-        scenario.steps.indices().map(name).join(" "),
-        lines.iter().map(line).join("")
+        scenario.steps.indices().map(name).collect_vec().join(" "),
+        lines.iter().map(line).collect::<String>()
     )
 }
 
@@ -60,15 +62,15 @@ fn table(answer: &Answer) -> String {
     let line = |cells: &Vec<&str>| {
         let pad = |(cell, (width, to_right)): (&&str, &(usize, bool))| {
             let padding = " ".repeat(width - cell.len());
-            if *to_right { padding + cell } else { format!("{cell}{padding}") }
+            if *to_right { padding + cell } else { [cell, &*padding].concat() }
         };
-        cells.iter().zip(&layout).map(pad).join("|") + "\n"
+        cells.iter().zip(&layout).map(pad).collect_vec().join("|") + "\n"
     };
     let rule = layout.iter().map(|(width, _)| "-".repeat(*width)).join("+");
     format!(
         "{}{rule}\n{}({})\n\n",
         line(&header),
-        rows.iter().map(line).join(""),
+        rows.iter().map(line).collect::<String>(),
         crate::report::words::count(rows.len(), "row")
     )
 }
