@@ -78,7 +78,12 @@ pub fn read_file(path: &Path) -> Result<SourceFile> {
     let text = decode(read_bytes_of(path)?, &name)?;
     // A lone CR, or one in a file whose lines do not end so, may be part of a value.
     let has_crlf = text.split('\n').next().is_some_and(|line| line.ends_with('\r'));
-    Ok(SourceFile { text: if has_crlf { text.replace("\r\n", "\n") } else { text }, name })
+    let text = match text.contains('\n') {
+        true if has_crlf => text.replace("\r\n", "\n"),
+        true => text,
+        false => text.replace('\r', "\n"),
+    };
+    Ok(SourceFile { text, name })
 }
 
 pub fn read_bytes_of(path: &Path) -> Result<Vec<u8>> {

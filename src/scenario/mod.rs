@@ -1,6 +1,7 @@
 //! Scripts of concurrent transactions. Every spelling of one becomes a [`Scenario`].
 
 pub mod catalogue;
+mod comments;
 mod dump;
 mod files;
 mod hermitage;

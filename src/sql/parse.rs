@@ -13,8 +13,23 @@ pub const MAX_NESTING: usize = 200;
 /// The quote that marks a name made up by a bridge. No PostgreSQL name can carry it.
 pub const BRIDGE_QUOTE: char = '[';
 
+/// Every statement of PostgreSQL's starts with one of these.
+const VERBS: &str = "abort alter analyse analyze begin call checkpoint close cluster comment commit copy create \
+    deallocate declare delete discard do drop end execute explain fetch grant import insert listen load lock merge \
+    move notify prepare reassign refresh reindex release reset revoke rollback savepoint security select set show \
+    start table truncate unlisten update vacuum values with";
+
+/// The parser lacks some of PostgreSQL's forms, so only what cannot be one is called a syntax error.
 pub fn statement(sql: &str) -> SqlResult<ast::Statement> {
-    parse(sql, |parser| parser.parse_statement())
+    parse(sql, |parser| parser.parse_statement()).map_err(|error| {
+        let tokens = token::lex(sql).unwrap_or_default().tokens;
+        match tokens.first().filter(|first| !first.is_any(VERBS)).and_then(Token::word) {
+            Some(word) => {
+                SqlError { message: format!("syntax error at or near \"{word}\""), ..error }
+            }
+            None => error,
+        }
+    })
 }
 
 /// For learning what a statement does, whichever engine it is meant for.

@@ -176,6 +176,8 @@ fn a_log_reads_the_same_however_it_was_passed_on() {
         each_line(&|line| line.replace('\t', "    ").trim_end().to_owned()).into_bytes(),
         each_line(&|line| format!("{line}\r")).into_bytes(),
         [b"web-1 | caf\xe9\n  at handler.js:3\n", whole.as_bytes()].concat(),
+        whole.replace("LOG:  ", "LOG:\u{a0} ").into_bytes(),
+        whole.replace('\n', "\r").into_bytes(),
         utf16,
     ] {
         assert_eq!(steps(&import(&variant, "")), BUY, "{}", String::from_utf8_lossy(&variant));

@@ -257,7 +257,9 @@ fn keeps_its_data(server: &mysql::Server) {
         (state(), |user: &str| format!("mysql://{user}:p@127.0.0.1:{}", server.port));
     for user in ["boss", "wide"] {
         let url = &url(user);
-        run(url, &[], &harmful("mysql-schema-header")).is_refused(&[
+        run(url, &[], &harmful("mysql-schema-header"))
+            .says(&["3 statements about the database or the server"]);
+        run(url, &[], "DROP DATABASE shop; a: SELECT 1;").is_refused(&[
             "<stdin>:1",
             "throwaway",
             "--unconfined",

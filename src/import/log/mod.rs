@@ -116,6 +116,7 @@ impl Log {
         of_dump: Option<Dialect>,
         warnings: &mut Warnings,
     ) -> Result<Self> {
+        let text = &as_written(text);
         let read = |format: Format| {
             let mut said = Warnings::default();
             let entries = format.read(text, &mut said);
@@ -171,6 +172,19 @@ impl Log {
                 ));
             }
         }
+    }
+}
+
+/// A log that has passed through a web page has no-break spaces. In a value, they may be its own.
+fn as_written(text: &str) -> String {
+    let line = |line: &str| {
+        let (start, rest) = line.split_at(line.find('\'').unwrap_or(line.len()));
+        start.replace('\u{a0}', " ") + rest
+    };
+    if text.contains('\n') {
+        text.split_inclusive('\n').map(line).collect()
+    } else {
+        line(text).replace('\r', "\n")
     }
 }
 

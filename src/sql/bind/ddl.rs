@@ -10,13 +10,11 @@ use sqlparser::ast::{
 use super::coerce::null;
 use super::scope::{self, Named};
 use super::{Binder, fold, object_name, refuse, unsupported};
-use crate::sql::catalog::{
-    self, Catalog, Column, Domain, Generation, Obstacle, Sequence, Table, TableId, View,
-};
-use crate::sql::expr::{Effect, Expr, Operator, Source};
+use crate::sql::catalog::{self, Catalog, Column, Generation, Obstacle, Table, TableId, View};
+use crate::sql::expr::{Expr, Source};
 use crate::sql::routine::Event;
 use crate::sql::value::cast::Coercion;
-use crate::sql::value::{EnumType, Locale, Type, Value};
+use crate::sql::value::{EnumType, Locale, Type};
 use crate::sql::{SqlError, SqlResult, SqlState, parse, token};
 
 /// What the stored rows need after the catalog has changed.
@@ -28,7 +26,7 @@ pub enum Migration {
 
 pub(super) struct Schema<'a> {
     pub catalog: &'a mut Catalog,
-    locale: &'a Locale,
+    pub locale: &'a Locale,
     pub migrations: Vec<Migration>,
 }
 
@@ -47,13 +45,6 @@ pub fn apply_ddl(sql: &str, catalog: &mut Catalog, locale: &Locale) -> SqlResult
         schema.apply(&parse::statement(sql)?)?;
     }
     Ok(schema.migrations)
-}
-
-impl Catalog {
-    pub(super) fn domain_of(&self, data_type: &ast::DataType) -> Option<&Arc<Domain>> {
-        let ast::DataType::Custom(name, _) = data_type else { return None };
-        self.domains.get(&object_name(name).ok()?)
-    }
 }
 
 impl Schema<'_> {
@@ -162,62 +153,6 @@ impl Schema<'_> {
         let mut binder = Binder::new(self.catalog, self.locale);
         binder.scope().add(Named::table(self.catalog.table(table), Source::OWN_ROW))?;
         Ok(binder)
-    }
-
-    fn create_domain(&mut self, statement: &Statement, not_null: bool) -> SqlResult<()> {
-        let Statement::CreateDomain(create) = statement else { return Err(unsupported(statement)) };
-        refuse(&[(
-            create.collation.is_some() || self.catalog.domain_of(&create.data_type).is_some(),
-            "a domain with a collation, or over another",
-        )])?;
-        let check = |constraint: &ast::TableConstraint| match constraint {
-            ast::TableConstraint::Check(check) => Ok(check.clone()),
-            other => Err(unsupported(other)),
-        };
-        let base = Binder::new(self.catalog, self.locale).declared(&create.data_type)?;
-        let domain = Domain {
-            base,
-            default: create.default.clone(),
-            checks: create.constraints.iter().map(check).collect::<SqlResult<_>>()?,
-            not_null,
-        };
-        self.catalog.domains.insert(object_name(&create.name)?, Arc::new(domain));
-        Ok(())
-    }
-
-    /// A column of a domain has the domain's constraints as its own.
-    fn options_of(&self, column: &ast::ColumnDef) -> Vec<ast::ColumnOptionDef> {
-        let Some(domain) = self.catalog.domain_of(&column.data_type) else {
-            return column.options.clone();
-        };
-        let checks = domain.checks.iter().cloned().map(|mut check| {
-            let text = check.expr.to_string();
-            let tokens = token::lex(&text).unwrap_or_default().tokens;
-            let word = |word: &token::Token| {
-                if word.is("value") {
-                    column.name.to_string()
-                } else {
-                    text[word.span.clone()].to_owned()
-                }
-            };
-            // The same words parsed before, with another name among them.
-            if let Ok(own) =
-                parse::expression(&tokens.iter().map(word).collect::<Vec<_>>().join(" "))
-            {
-                *check.expr = own;
-            }
-            (check.name.clone(), ColumnOption::Check(check))
-        });
-        let others = domain
-            .default
-            .clone()
-            .map(ColumnOption::Default)
-            .into_iter()
-            .chain(domain.not_null.then_some(ColumnOption::NotNull));
-        let inherited = checks
-            .chain(others.map(|option| (None, option)))
-            .map(|(name, option)| ast::ColumnOptionDef { name, option });
-        inherited.chain(column.options.iter().cloned()).collect()
     }
 
     fn set_default(&mut self, table: TableId, at: usize, value: &ast::Expr) -> SqlResult<()> {
@@ -341,7 +276,7 @@ impl Schema<'_> {
         if serial.is_some() { self.number_column(table, at, None, &[]) } else { Ok(()) }
     }
 
-    fn column(&mut self, table: TableId, at: usize) -> &mut Column {
+    pub(super) fn column(&mut self, table: TableId, at: usize) -> &mut Column {
         &mut self.catalog.table_mut(table).columns[at]
     }
 
@@ -409,69 +344,6 @@ impl Schema<'_> {
         let expr = binder.expr(syntax)?;
         refuse(&[(!binder.queries.is_empty(), "a subquery in a column's definition")])?;
         binder.cast(expr, &self.catalog.table(table).columns[at].declared, Coercion::Assignment)
-    }
-
-    /// Gives a serial or identity column a sequence of its own.
-    pub(super) fn number_column(
-        &mut self,
-        table: TableId,
-        at: usize,
-        sequence_name: Option<String>,
-        options: &[ast::SequenceOptions],
-    ) -> SqlResult<()> {
-        let Column { name, declared, .. } = self.column(table, at).clone();
-        let name = sequence_name.unwrap_or_else(|| self.free_name(table, &[name], "seq"));
-        let sequence = self.add_sequence(name, options, &declared.ty, Some((table, at)))?;
-        let next = Expr::new(
-            Operator::Effect(Effect::NextValue),
-            vec![Expr::constant(Value::Int(sequence as i64), Type::BigInt)],
-            Type::BigInt,
-        );
-        self.column(table, at).default =
-            Some(self.binder(table)?.cast(next, &declared, Coercion::Assignment)?);
-        self.column(table, at).not_null = true;
-        Ok(())
-    }
-
-    fn add_sequence(
-        &mut self,
-        name: String,
-        options: &[ast::SequenceOptions],
-        ty: &Type,
-        owner: Option<(TableId, usize)>,
-    ) -> SqlResult<usize> {
-        use ast::SequenceOptions as Setting;
-        let number =
-            |expr: &ast::Expr| expr.to_string().parse::<i64>().map_err(|_| unsupported(expr));
-        let (mut start, mut step, mut least) = (None, 1, 1);
-        let mut most = match ty {
-            Type::SmallInt => i16::MAX.into(),
-            Type::Int => i32::MAX.into(),
-            _ => i64::MAX,
-        };
-        for option in options {
-            match option {
-                Setting::StartWith(value, _) => start = Some(number(value)?),
-                Setting::IncrementBy(value, _) if number(value)? > 0 => step = number(value)?,
-                Setting::MinValue(Some(value)) => least = number(value)?,
-                Setting::MaxValue(Some(value)) => most = number(value)?,
-                Setting::Cache(value) if number(value)? == 1 => {}
-                Setting::MinValue(None)
-                | Setting::MaxValue(None)
-                | Setting::DataType(_)
-                | Setting::OwnedBy(_) => {}
-                other if other.to_string().contains("NO CYCLE") => {}
-                other => return Err(unsupported(other)),
-            }
-        }
-        self.catalog.sequences.push(Sequence {
-            name,
-            start: start.unwrap_or(least),
-            step,
-            range: least..=most,
-            owner,
-        });
-        Ok(self.catalog.sequences.len() - 1)
     }
 
     fn alter(&mut self, table: TableId, operation: &AlterTableOperation) -> SqlResult<()> {

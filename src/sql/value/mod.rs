@@ -150,13 +150,24 @@ impl Value {
 /// The order of `ORDER BY` and of indexes, with NULL last and equal to itself. The comparison
 /// operators deal with NULL before they come here.
 impl Ord for Value {
+    /// Most keys are integers, and an index compares them many times for each row.
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Int(a), Self::Int(b)) => a.cmp(b),
+            _ => self.cmp_others(other),
+        }
+    }
+}
+
+impl Value {
+    #[inline(never)]
+    fn cmp_others(&self, other: &Self) -> Ordering {
         use Value::*;
         let floats =
             |a: f64, b: f64| a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
         match (self, other) {
             (Null, _) | (_, Null) => self.is_null().cmp(&other.is_null()),
-            (Int(a), Int(b)) => a.cmp(b),
             (Bool(a), Bool(b)) => a.cmp(b),
             (Numeric(a), Numeric(b)) => a.cmp(b),
             (Real(a), Real(b)) => floats(f64::from(*a), f64::from(*b)),

@@ -1,0 +1,214 @@
+//! Sentences about a run, in the scenario's own names.
+
+mod edges;
+mod waits;
+
+use itertools::Itertools;
+
+use super::Detail;
+use crate::engine::{Cell, RowRef, SessionId, TextRow};
+use crate::lab::{Change, Prevention, Replay, Run, TransactionId, Verdict};
+use crate::scenario::{Scenario, StepId, Warning};
+use crate::sql::Cause;
+pub use edges::{edge, edge_label};
+pub use waits::{blockers, wait, why};
+
+const LONGEST_VALUE: usize = 40;
+/// A row with more columns than this is wide.
+pub const WIDE: usize = 6;
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
+pub fn shorten(text: &str, most: usize) -> String {
+    let flat = text.split_whitespace().join(" ");
+    if flat.chars().count() > most {
+        flat.chars().take(most - 1).chain(['…']).collect()
+    } else {
+        flat
+    }
+}
+
+pub fn value(cell: &Cell) -> String {
+    match cell.as_deref() {
+        None => "NULL".into(),
+        Some("") => "''".into(),
+        Some(text) => shorten(text, LONGEST_VALUE),
+    }
+}
+
+pub fn tuple(row: &TextRow) -> String {
+    const COLUMNS_SHOWN: usize = 8;
+    let rest = (row.len() > COLUMNS_SHOWN).then(|| "…".to_owned());
+    format!("({})", row.iter().take(COLUMNS_SHOWN).map(value).chain(rest).join(", "))
+}
+
+impl Detail {
+    pub fn value(self, cell: &Cell) -> String {
+        match cell.as_deref().filter(|text| self == Self::Full && !text.is_empty()) {
+            Some(text) => shorten(text, usize::MAX),
+            None => value(cell),
+        }
+    }
+
+    pub fn tuple(self, row: &TextRow) -> String {
+        match self {
+            Self::Brief => tuple(row),
+            Self::Full => format!("({})", row.iter().map(|cell| self.value(cell)).join(", ")),
+        }
+    }
+}
+
+/// What of a scenario's dumps was left out, if anything was.
+pub fn left_out(scenario: &Scenario) -> Option<String> {
+    let left_out = &scenario.dumps()?.left_out;
+    let notable = match &left_out.notable[..] {
+        [] => String::new(),
+        names => format!(", including {}", list(names)),
+    };
+    let all = left_out.tables + left_out.tables_kept;
+    let parts = [
+        (
+            left_out.privileges,
+            format!("{} about owners and grants", count(left_out.privileges, "statement")),
+        ),
+        (
+            left_out.headers,
+            format!(
+                "{} about the database or the server{notable}",
+                count(left_out.headers, "statement")
+            ),
+        ),
+        (
+            left_out.tables,
+            format!("{} of {}, which no step can reach", left_out.tables, count(all, "table")),
+        ),
+    ];
+    let parts =
+        parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, part)| part).join("; ");
+    (!parts.is_empty()).then(|| format!("Left out of the dump: {parts}."))
+}
+
+/// The run's verdict in a few words.
+pub fn summary(run: &Run) -> String {
+    match run.verdict() {
+        Verdict::Wrong => {
+            let unexplained = if run.replay == Replay::Impossible {
+                "not serializable"
+            } else if run.atomicity == Some(Replay::Impossible) {
+                "not atomic"
+            } else if run.ending.invariants_hold.contains(&false) && !run.gave_up() {
+                "invariant broken"
+            } else {
+                "assertion failed"
+            };
+            format!(
+                "wrong: {}",
+                run.graph.findings.first().map_or(unexplained, |finding| finding.name)
+            )
+        }
+        Verdict::Undecided if run.gave_up() => "undecided: a session gave up".into(),
+        Verdict::Undecided => "undecided".into(),
+        Verdict::Clean(Prevention::Abort(error)) => {
+            let by_ssi = run.trace.ops.iter().any(|op| op.aborted_by_ssi());
+            let is_retried = run.refusals().all(|op| run.trace.is_retried(op));
+            let what = match error.cause {
+                Cause::Deadlock => format!("stopped by locks, in a deadlock ({})", error.code),
+                Cause::Conflict if by_ssi => format!("aborted by SSI with {}", error.code),
+                Cause::Conflict => format!("aborted with {}", error.code),
+                _ => format!("refused with {}", error.code),
+            };
+            if is_retried { what + ", and retried" } else { what }
+        }
+        Verdict::Clean(Prevention::Wait) => format!(
+            "{} waited",
+            list(
+                run.trace
+                    .ops
+                    .iter()
+                    .filter(|op| op.sent.wait.is_some())
+                    .map(|op| session(run, op.sent.session))
+                    .unique()
+            )
+        ),
+        Verdict::Clean(Prevention::Snapshot) => "fine".into(),
+    }
+}
+
+pub fn session(run: &Run, session: SessionId) -> &str {
+    &run.scenario.sessions[session].name
+}
+
+pub fn txn(run: &Run, txn: TransactionId) -> String {
+    run.trace.name(txn, &run.scenario)
+}
+
+/// `step 3`, or a spec's own name for it.
+pub fn step(run: &Run, step: Option<StepId>) -> String {
+    step.map_or("its setup".into(), |at| {
+        format!(
+            "step {}",
+            run.scenario.steps[at].name().map_or(at.number().to_string(), str::to_owned)
+        )
+    })
+}
+
+pub fn step_of(run: &Run, op: usize) -> String {
+    step(run, run.trace.ops[op].sent.step)
+}
+
+/// `doctors(bob)`: a row by its key, or by all its values if it has none.
+pub fn row_name(run: &Run, table: usize, values: &TextRow) -> String {
+    let table = &run.tables[table];
+    let key = table
+        .primary_key
+        .as_ref()
+        .map_or_else(|| values.clone(), |key| key.iter().map(|at| values[*at].clone()).collect());
+    format!("{}{}", table.name, tuple(&key))
+}
+
+pub fn row_ref(run: &Run, row: &RowRef) -> String {
+    row_name(run, row.table, &row.values)
+}
+
+pub fn changed_row(run: &Run, change: &Change) -> String {
+    change.before.as_ref().or(change.after.as_ref()).map_or_else(
+        || run.tables[change.table].name.clone(),
+        |values| row_name(run, change.table, values),
+    )
+}
+
+/// `on_call = t`: the columns of `row` that set it apart from `other`, or else all but its key.
+fn values_of(run: &Run, table: usize, row: &TextRow, other: Option<&TextRow>) -> String {
+    let table = &run.tables[table];
+    let is_key = |at: &usize| {
+        table.primary_key.as_ref().is_some_and(|key| key.contains(at) && key.len() < row.len())
+    };
+    let telling = |at: &usize| {
+        other.filter(|other| *other != row).map_or(!is_key(at), |other| other[*at] != row[*at])
+    };
+    (0..row.len().min(table.columns.len()))
+        .filter(telling)
+        .take(4)
+        .map(|at| format!("{} = {}", table.columns[at], value(&row[at])))
+        .join(", ")
+}
+
+/// Each with its line.
+pub fn warnings(scenario: &Scenario) -> Vec<String> {
+    let line =
+        |warning: &Warning| 1 + scenario.file.text[..warning.span.start].matches('\n').count();
+    scenario
+        .warnings
+        .iter()
+        .map(|warning| format!("line {}: {}", line(warning), warning.message))
+        .collect()
+}
