@@ -6,11 +6,13 @@
 //! notes instead of being done twice. So the second run retraces the first to the point where it
 //! stopped, and carries on. A waiting statement is thus plain data, and can be cloned.
 
+use std::sync::Arc;
+
 use super::exec::Frame;
 use super::version::{CommandNumber, Snapshot, VersionId};
 use crate::sql::SqlError;
 use crate::sql::protocol::{Draw, Insight, RowChange};
-use crate::sql::value::Value;
+use crate::sql::value::{Row, Value};
 
 #[derive(Clone, Default, Hash)]
 pub struct Journal {
@@ -21,6 +23,8 @@ pub struct Journal {
     pub draw_counts: Tape<usize>,
     /// The blocks with handlers that a routine has entered.
     attempts: Tape<Attempt>,
+    /// The statements that routines have begun, each with its result once it has one.
+    inner_statements: Tape<Option<Finished>>,
     /// A deadlock or a timeout that has ended the wait, for a handler to catch.
     pub interruption: Option<SqlError>,
     /// True from a restart until the step that had to wait is reached again.
@@ -40,31 +44,69 @@ pub struct Attempt {
     /// With the variables as they then were.
     pub caught: Option<(SqlError, Frame)>,
     /// How long each tape and the list of writes were when it began.
-    lengths: [usize; 6],
+    lengths: [usize; TAPES + 1],
 }
+
+/// Rows, and how many were returned or changed.
+pub type InnerResult = (Arc<[Row]>, u64);
+
+/// A routine's statement is not run twice. Its snapshot shows all that the statement around it has
+/// written, and by the time of a wait that may be more than it was.
+#[derive(Clone, Hash)]
+struct Finished {
+    result: InnerResult,
+    /// How long each tape and the list of attempts were when it ended.
+    lengths: [usize; TAPES + 1],
+}
+
+const TAPES: usize = 6;
 
 impl Journal {
     pub fn rewind(&mut self) {
-        self.tapes().into_iter().for_each(|tape| tape.rewind());
-        self.attempts.rewind();
+        self.tapes().into_iter().for_each(|tape| tape.seek(0));
+        self.attempts.seek(0);
         self.retracing = true;
     }
 
-    fn tapes(&mut self) -> [&mut dyn Wound; 5] {
+    fn tapes(&mut self) -> [&mut dyn Wound; TAPES] {
         [
             &mut self.steps,
             &mut self.versions,
             &mut self.values,
             &mut self.snapshots,
             &mut self.draw_counts,
+            &mut self.inner_statements,
         ]
+    }
+
+    fn lengths_and(&mut self, last: usize) -> [usize; TAPES + 1] {
+        let mut lengths = [last; TAPES + 1];
+        lengths.iter_mut().zip(self.tapes()).for_each(|(length, tape)| *length = tape.len());
+        lengths
+    }
+
+    /// Gives its number, and its result if it has finished before. Its notes are then passed over.
+    pub fn begin_inner(&mut self) -> (usize, Option<InnerResult>) {
+        let known = self.inner_statements.replay();
+        if known.is_none() {
+            self.inner_statements.record(None);
+        }
+        let number = self.inner_statements.position - 1;
+        let Some(Finished { result, lengths }) = known.flatten() else { return (number, None) };
+        self.tapes().into_iter().zip(lengths).for_each(|(tape, length)| tape.seek(length));
+        self.attempts.seek(lengths[TAPES]);
+        (number, Some(result))
+    }
+
+    pub fn finish_inner(&mut self, number: usize, result: InnerResult) {
+        let lengths = self.lengths_and(self.attempts.len());
+        self.inner_statements.notes[number] = Some(Finished { result, lengths });
     }
 
     /// Gives its number, which is the same when it is retraced.
     pub fn begin_attempt(&mut self, first_command: CommandNumber) -> usize {
         if self.attempts.replay().is_none() {
-            let mut lengths = [self.writes.len(); 6];
-            lengths.iter_mut().zip(self.tapes()).for_each(|(length, tape)| *length = tape.len());
+            let lengths = self.lengths_and(self.writes.len());
             self.attempts.record(Attempt { first_command, caught: None, lengths });
         }
         self.attempts.position - 1
@@ -78,7 +120,7 @@ impl Journal {
     pub fn fail_attempt(&mut self, number: usize, caught: (SqlError, Frame)) {
         let lengths = self.attempt(number).lengths;
         self.tapes().into_iter().zip(lengths).for_each(|(tape, length)| tape.truncate(length));
-        self.writes.truncate(lengths[5]);
+        self.writes.truncate(lengths[TAPES]);
         self.attempts.truncate(number + 1);
         self.attempts.notes[number].caught = Some(caught);
     }
@@ -87,7 +129,7 @@ impl Journal {
 /// What can be done to a tape without knowing what is on it.
 trait Wound {
     fn len(&self) -> usize;
-    fn rewind(&mut self);
+    fn seek(&mut self, position: usize);
     fn truncate(&mut self, length: usize);
 }
 
@@ -96,8 +138,8 @@ impl<T> Wound for Tape<T> {
         self.notes.len()
     }
 
-    fn rewind(&mut self) {
-        self.position = 0;
+    fn seek(&mut self, position: usize) {
+        self.position = position;
     }
 
     fn truncate(&mut self, length: usize) {

@@ -41,6 +41,7 @@ INSERT INTO t VALUES (1, 1), (2, 2);
 a: UPDATE t SET id = id + 1; UPDATE t SET id = 2;
 a: BEGIN; UPDATE t SET place = 2 WHERE id = 2; UPDATE t SET place = 1 WHERE id = 3; COMMIT;
 a: BEGIN; UPDATE t SET place = 5; COMMIT;
+a: BEGIN; UPDATE t SET place = 5; UPDATE t SET place = place; COMMIT;
 a: BEGIN; SET CONSTRAINTS one_place IMMEDIATE; UPDATE t SET place = 5; COMMIT;
 -- next: schemas, domains, bytes and settings.
 CREATE SCHEMA billing;

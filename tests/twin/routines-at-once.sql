@@ -91,3 +91,13 @@ a: COMMIT;
 b: COMMIT; BEGIN; CREATE INDEX t_v ON t (v);
 c: SELECT count(*) FROM t; INSERT INTO t VALUES (3, 30);
 b: ROLLBACK;
+-- next: a trigger does not see the row for which it fired, though its INSERT then waits.
+CREATE TABLE team (id int PRIMARY KEY);
+CREATE TABLE player (team int REFERENCES team, rank bigint);
+INSERT INTO team VALUES (1);
+CREATE FUNCTION ranked() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN IF (SELECT count(*) FROM player) > 1 THEN RAISE 'full'; END IF; NEW.rank := (SELECT count(*) FROM player); RETURN NEW; END $$;
+CREATE TRIGGER ranked BEFORE INSERT ON player FOR EACH ROW EXECUTE FUNCTION ranked();
+a: BEGIN; SELECT id FROM team FOR UPDATE;
+b: INSERT INTO player VALUES (1), (1) RETURNING rank;
+a: COMMIT;

@@ -52,16 +52,22 @@ impl Executor<'_> {
     pub(super) fn enforce_exclusion(&mut self, at: usize, id: VersionId) -> Outcome<()> {
         let exclusion = &self.schema.catalog.exclusions[at];
         let enforce = |executor: &mut Self| {
-            let own = executor
-                .heap(exclusion.table)
-                .get(id)
+            // Later versions that made no entry of their own are checked in its place.
+            let heap = executor.heap(exclusion.table);
+            let heirs = heap.successors(id).take_while(|next| heap[*next].entry != *next);
+            let latest = heirs.last().unwrap_or(id);
+            let own = heap
+                .get(latest)
                 .filter(|version| version.ended.is_none())
                 .map(|version| version.values.clone());
             if own
-                .map_or(Ok(None), |row| executor.excluded_by(exclusion, &row, Some(id)))?
+                .map_or(Ok(None), |row| executor.excluded_by(exclusion, &row, Some(latest)))?
                 .is_none()
             {
                 return Ok(());
+            }
+            if exclusion.is_unique {
+                executor.tell_ssi(exclusion.table, &[Extent::Exclusion(at)])?;
             }
             let (code, what) = match exclusion.is_unique {
                 true => (SqlState::UNIQUE, "duplicate key value violates unique"),

@@ -45,6 +45,11 @@ pub fn lock_for_alteration(
     executor.once(|journal| &mut journal.steps, Executor::fix_transaction_snapshot)?;
     executor.lock_tables(&Plan { table_locks: vec![(table, mode)], ..Plan::empty() }, false)?;
     executor.refuse_pending_checks(table)?;
+    // A new CHECK reads the rows, and a transaction that SSI has doomed may read no more.
+    if tokens.iter().any(|word| word.is("check")) {
+        let verdict = executor.state.ssi.check_not_doomed(executor.txn().id);
+        executor.unless_dangerous(verdict)?;
+    }
     Ok((table, executor.holder()))
 }
 

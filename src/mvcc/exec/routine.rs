@@ -3,8 +3,8 @@
 //! At read committed, each statement of a volatile routine takes a snapshot of its own. So a function
 //! is no more atomic than the same statements sent one by one, though it looks like one step.
 //!
-//! Nothing here is noted in the journal but a caught error. After a wait the routine runs again from
-//! its start, and each of its statements retraces itself.
+//! After a wait the routine runs again from its start. The journal has the result of each statement
+//! that had finished, and each error that was caught.
 
 use std::sync::Arc;
 
@@ -117,6 +117,10 @@ impl<'c, 'a> Call<'c, 'a> {
             .prepare_within(sql, &variables)
             .map_err(|error| SqlError { position: None, ..error })?;
         let (plan, executor) = (&prepared.plan, &mut *self.executor);
+        let (number, known) = executor.journal.begin_inner();
+        if let Some((rows, count)) = known {
+            return Ok((prepared, rows, count));
+        }
         executor.lock_tables(plan, prepared.nowait)?;
         if plan.writes && !self.routine.is_volatile {
             return Err(SqlError::new(
@@ -139,6 +143,7 @@ impl<'c, 'a> Call<'c, 'a> {
         executor.events = callers_events;
         let (rows, changed) = ran?;
         let count = changed.unwrap_or(rows.len() as u64);
+        executor.journal.finish_inner(number, (rows.clone(), count));
         Ok((prepared, rows, count))
     }
 
