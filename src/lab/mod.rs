@@ -187,6 +187,7 @@ impl Experiment {
             initial: &initial,
             last: &ending.rows,
             volatility: self.volatility.on(engine),
+            definitions: &self.scenario.definitions,
             leaves_unit_open: self.scenario.rules.unit.is_none() && self.scenario.fixture.is_none(),
         };
         let mut graph = graph::build(engine, &evidence)?;

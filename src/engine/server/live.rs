@@ -59,6 +59,8 @@ struct Driver<S: Server> {
     times_waits: bool,
     uses_clock: bool,
     counters: Vec<Draw>,
+    /// Whether any query or view calls `nextval`. Otherwise the counters are read only after writes.
+    reads_may_draw: bool,
 }
 
 struct Slot<C> {
@@ -98,6 +100,7 @@ impl<S: Server> Live<S> {
             times_waits: false,
             uses_clock: false,
             counters: Vec::new(),
+            reads_may_draw: true,
         };
         Ok(Self { identity, driver, tasks, runtime, cancel: cancel.clone() })
     }
@@ -136,6 +139,14 @@ impl<S: Server> Driver<S> {
                 Ok(skipped) => self.skipped = skipped,
                 Err(refusal) => return Ok(Err(refusal)),
             }
+            let views =
+                setup.statements.iter().filter(|request| request.command == Command::Schema);
+            let views =
+                views.map(|request| request.sql.to_lowercase()).filter(|sql| sql.contains("view"));
+            let reads = setup.later.iter().filter(|request| !request.facts.may_write());
+            self.reads_may_draw = views
+                .chain(reads.map(|request| request.sql.to_lowercase()))
+                .any(|sql| sql.contains("nextval") || sql.contains("setval"));
             self.vetted = Some(setup.clone());
         }
         self.natural_timing = setup.runner != Runner::Lab;
@@ -209,8 +220,9 @@ impl<S: Server> Driver<S> {
             sleep(CLOCK_TICK).await;
         }
         let slot = &mut self.sessions[session];
-        slot.may_have_drawn = request.command == Command::Data;
-        self.ending = (!slot.may_have_drawn).then_some(session);
+        let is_data = request.command == Command::Data;
+        slot.may_have_drawn = is_data && (request.facts.may_write() || self.reads_may_draw);
+        self.ending = (!is_data).then_some(session);
         let mut connection =
             slot.idle.take().ok_or_else(|| Error::new("the session is still busy"))?;
         slot.timeouts = connection.timeouts(request);

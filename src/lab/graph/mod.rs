@@ -23,7 +23,7 @@ use crate::engine::{Engine, Loaded, TextRow};
 use crate::error::Result;
 use crate::lab::TransactionId;
 use crate::sql::command::Command;
-use crate::sql::facts::Uses;
+use crate::sql::facts::{Definitions, Uses};
 use history::History;
 
 /// More edges of one kind between two transactions would say nothing new.
@@ -35,6 +35,7 @@ pub struct Evidence<'a> {
     pub initial: &'a [Vec<TextRow>],
     pub last: &'a [Vec<TextRow>],
     pub volatility: Volatility,
+    pub definitions: &'a Definitions,
     /// Whether the script does not say what should appear to run alone.
     pub leaves_unit_open: bool,
 }

@@ -32,9 +32,27 @@ pub struct Oracle<'a> {
     stored: Option<BTreeSet<&'a str>>,
     /// The state that gives the rows their order in the table, for a statement with a LIMIT.
     pub layout: Option<State>,
+    /// For each table, whether the statement can depend on it. The rows of others are never staged.
+    is_in_sight: Vec<bool>,
     known: HashMap<State, Option<Effect>>,
     /// How often the engine has been asked, about any statement of the run.
     trials: &'a std::cell::Cell<usize>,
+}
+
+fn tables_in_sight(evidence: &Evidence, op: &Op) -> Vec<bool> {
+    let names = evidence.loaded.tables.iter().map(|table| table.name.to_lowercase()).collect_vec();
+    let is_named = |table: &String, name: &String| {
+        table.strip_suffix(name).is_some_and(|schema| schema.is_empty() || schema.ends_with('.'))
+    };
+    // What is no known table may be made of any.
+    let read = evidence
+        .definitions
+        .tables_read_by(op.facts())
+        .filter(|read| read.iter().all(|name| names.iter().any(|table| is_named(table, name))));
+    names
+        .iter()
+        .map(|table| read.is_none_or(|read| read.iter().any(|name| is_named(table, name))))
+        .collect()
 }
 
 impl<'a> Oracle<'a> {
@@ -75,9 +93,14 @@ impl<'a> Oracle<'a> {
             request,
             stored,
             layout: None,
+            is_in_sight: tables_in_sight(evidence, op),
             known: HashMap::new(),
             trials,
         }
+    }
+
+    fn sees(&self, row: usize) -> bool {
+        self.is_in_sight[self.history.rows[row].table]
     }
 
     fn try_in(&mut self, state: &State) -> Result<Option<Reply>> {
@@ -87,7 +110,10 @@ impl<'a> Oracle<'a> {
 
     /// `None` where the schema does not admit the state.
     pub fn effect(&mut self, state: &State) -> Result<Option<Effect>> {
-        if let Some(known) = self.known.get(state) {
+        let in_sight =
+            |(row, version): (usize, &usize)| if self.sees(row) { *version } else { ABSENT };
+        let key: State = state.iter().enumerate().map(in_sight).collect();
+        if let Some(known) = self.known.get(&key) {
             return Ok(known.clone());
         }
         let reply = self.try_in(state)?;
@@ -96,7 +122,7 @@ impl<'a> Oracle<'a> {
                 self.stored.as_ref().is_some_and(|stored| !stored.contains(cell))
             })
         });
-        self.known.insert(state.clone(), effect.clone());
+        self.known.insert(key, effect.clone());
         Ok(effect)
     }
 
@@ -144,7 +170,11 @@ impl<'a> Oracle<'a> {
                 .filter(|layout| layout[*row] != ABSENT)
                 .and_then(|layout| history.op(*row, layout[*row]))
         };
-        (0..state.len()).sorted_by_key(written_at).filter_map(change).collect()
+        (0..state.len())
+            .filter(|row| self.sees(*row))
+            .sorted_by_key(written_at)
+            .filter_map(change)
+            .collect()
     }
 
     /// `is_fresh` picks which of the cells that may vary are blanked.

@@ -15,6 +15,8 @@ pub struct Definitions {
     /// Defaults, triggers and rules. Any write may run into any of them.
     on_write: Vec<Facts>,
     bodies: Vec<Body>,
+    /// Whether reading one table may read another, through a policy, a rule or inheritance.
+    links_tables: bool,
 }
 
 /// A routine or a trigger.
@@ -70,6 +72,9 @@ impl Definitions {
     /// Takes note of a statement that changes the schema, and gives the facts of what it defines.
     pub fn define(&mut self, tokens: &[Token]) -> Facts {
         self.bodies.extend(Body::of(&token::without_backticks(tokens)));
+        self.links_tables |= tokens
+            .iter()
+            .any(|word| word.is_any("policy rule inherit inherits partition virtual union"));
         let kinds = ["function", "procedure", "view", "table", "trigger", "rule", "domain"];
         let Some(at) = tokens.iter().position(|token| kinds.iter().any(|kind| token.is(kind)))
         else {
@@ -91,11 +96,21 @@ impl Definitions {
         } else {
             // A table that refers to another does not read it as a view would.
             if !tokens[at].is("trigger") && !tokens[at].is("rule") {
-                facts = Facts { uses: facts.uses - Uses::UNSEEN_CODE, ..Facts::default() };
+                facts = Facts {
+                    uses: facts.uses - Uses::UNSEEN_CODE - Uses::DEFINES,
+                    ..Facts::default()
+                };
             }
             self.on_write.push(facts.clone());
         }
         Facts { uses: facts.uses, ..Facts::default() }
+    }
+
+    /// The only tables on which a statement can depend, where that is certain.
+    pub fn tables_read_by<'f>(&self, facts: &'f Facts) -> Option<&'f BTreeSet<String>> {
+        let has_view = facts.relations.iter().any(|name| self.views.contains_key(name));
+        (!self.links_tables && !has_view && !facts.may_write() && !facts.relations.is_empty())
+            .then_some(&facts.relations)
     }
 
     /// The routines that a statement calls and the triggers that it may fire, where they or what they
