@@ -7,8 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::budget::{Budget, Spent};
 use super::part::Part;
-use super::search::DeadEnd;
-use super::{Limitation, Suspects, Verdict};
+use super::{Evidence, Limitation, Verdict};
 use crate::history::{Atom, Call, Object, Time};
 
 /// How many operations before a read are shown with it.
@@ -26,10 +25,7 @@ pub fn linearize(part: &Part, budget: &mut Budget) -> Verdict {
                 let before = (0..key.ops.len())
                     .filter(|at| *at != stuck && key.ops[*at].start <= key.ops[stuck].end);
                 let near = key.ids(before.tail(CONTEXT).chain([stuck]).sorted());
-                return Verdict::Broken(Suspects(
-                    near,
-                    Some(DeadEnd { last: Vec::new(), stuck: key.ops[stuck].id }),
-                ));
+                return Verdict::Broken(Evidence::Unexplained { read: key.ops[stuck].id, near });
             }
             Err(Spent) => is_spent = true,
         }

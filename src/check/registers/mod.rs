@@ -8,6 +8,7 @@ mod eventual;
 mod linear;
 mod model;
 mod part;
+mod refutation;
 mod search;
 mod sessions;
 mod sources;
@@ -16,7 +17,7 @@ mod witness;
 
 use itertools::Itertools;
 
-use super::{Edge, Validity};
+use super::Validity;
 use crate::history::{Atom, Operations};
 use budget::{Budget, Spent};
 pub use eventual::Divergence;
@@ -24,14 +25,13 @@ use linear::Linear;
 pub use linear::points;
 pub use model::Consistency;
 use part::Part;
+pub use refutation::{Reason, Refutation};
 pub use search::Move;
 use search::{DeadEnd, Outcome, Search};
 
 pub const DEFAULT_BUDGET: u64 = 100_000_000;
 /// A model that is shown, but does not decide the exit status, gets this much less.
 const SIDE_SHARE: u64 = 10;
-/// Where each check is a search, only a history this short is shrunk.
-const LONGEST_SHRUNK_BY_SEARCH: usize = 24;
 
 pub struct Question {
     /// Those that decide the validity.
@@ -56,14 +56,28 @@ pub enum Verdict {
     Holds(Vec<Vec<usize>>),
     /// A stronger model holds.
     Implied,
-    Broken(Suspects),
-    Diverges(Divergence),
+    Broken(Evidence),
     Unknown(Limitation),
 }
 
-/// Operations that break the model without any others.
+/// What a check leaves behind when it fails. A [`Refutation`] is worked out from it on demand.
 #[derive(Clone)]
-pub struct Suspects(Vec<usize>, Option<DeadEnd>);
+pub enum Evidence {
+    /// These operations alone have no order. A search also says how far it got.
+    Unordered(Vec<usize>, Option<DeadEnd>),
+    /// For a counter or a set: the read that no order gets past, among its neighbours.
+    Unexplained {
+        read: usize,
+        near: Vec<usize>,
+    },
+    Diverges(Divergence),
+}
+
+impl Evidence {
+    fn breaks_stronger_models(&self) -> bool {
+        !matches!(self, Self::Diverges(divergence) if !divergence.is_in_the_values())
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Limitation {
@@ -76,30 +90,11 @@ pub enum Limitation {
     Unsettled(usize, usize),
 }
 
-pub struct Refutation {
-    /// Strongest first.
-    pub models: Vec<Consistency>,
-    pub operations: Vec<usize>,
-    pub reason: Reason,
-}
-
-pub enum Reason {
-    Unwritten(usize),
-    Cycle(Vec<Edge>),
-    /// The end of the order that gets furthest, and the operation that none gets past.
-    DeadEnd(Vec<usize>, usize),
-    /// Every order was tried.
-    Exhausted,
-    /// For a counter or a set: the read that no order gets past.
-    Unexplained(usize),
-    Diverges(Divergence),
-}
-
 impl Verdict {
     pub fn validity(&self) -> Validity {
         match self {
             Self::Holds(_) | Self::Implied => Validity::Valid,
-            Self::Broken(_) | Self::Diverges(_) => Validity::Invalid,
+            Self::Broken(_) => Validity::Invalid,
             Self::Unknown(_) => Validity::Unknown,
         }
     }
@@ -118,7 +113,7 @@ fn decide(part: &Part, model: Consistency, budget: &mut Budget) -> Verdict {
             Ok(Linear::Broken(places, end)) => {
                 let end = end
                     .map(|end| DeadEnd { last: part.ids(end.last), stuck: part.ops[end.stuck].id });
-                return Verdict::Broken(Suspects(part.ids(places), end));
+                return Verdict::Broken(Evidence::Unordered(part.ids(places), end));
             }
             Err(spent) => Err(spent),
         },
@@ -131,7 +126,7 @@ fn decide(part: &Part, model: Consistency, budget: &mut Budget) -> Verdict {
         Consistency::StrongEventual | Consistency::Eventual => {
             return match eventual::judge(part, model, budget) {
                 Ok(None) => Verdict::Holds(Vec::new()),
-                Ok(Some(divergence)) => Verdict::Diverges(divergence),
+                Ok(Some(divergence)) => Verdict::Broken(Evidence::Diverges(divergence)),
                 Err(limitation) => Verdict::Unknown(limitation),
             };
         }
@@ -145,7 +140,7 @@ fn decide(part: &Part, model: Consistency, budget: &mut Budget) -> Verdict {
     };
     match orders {
         Ok(Some(orders)) => holds(orders),
-        Ok(None) => Verdict::Broken(Suspects(part.ids(0..part.ops.len()), None)),
+        Ok(None) => Verdict::Broken(Evidence::Unordered(part.ids(0..part.ops.len()), None)),
         Err(Spent) => Verdict::Unknown(Limitation::BudgetSpent),
     }
 }
@@ -202,11 +197,13 @@ impl Question {
                 .map(|(_, verdict)| verdict.validity())
                 .min()
                 .unwrap_or(Validity::Valid),
-            refutations: self.refute(history, &verdicts),
+            refutations: refutation::all(history, &verdicts, self.budget),
             keys: self.by_key(&part, &verdicts),
             converges: match verdicts.last().filter(|_| history.object.accumulates()) {
                 Some((Consistency::Eventual, Verdict::Holds(_))) => Some(true),
-                Some((Consistency::Eventual, Verdict::Diverges(_))) => Some(false),
+                Some((Consistency::Eventual, Verdict::Broken(Evidence::Diverges(_)))) => {
+                    Some(false)
+                }
                 _ => part.converges(),
             },
             verdicts,
@@ -238,103 +235,13 @@ impl Question {
         };
         keys.map(judge).collect()
     }
-
-    /// What breaks a weaker model also serves for the stronger ones.
-    fn refute(&self, history: &Operations, verdicts: &[(Consistency, Verdict)]) -> Vec<Refutation> {
-        let mut refutations: Vec<Refutation> = Vec::new();
-        for (model, verdict) in verdicts.iter().rev() {
-            let suspects = match verdict {
-                Verdict::Broken(suspects) => suspects,
-                Verdict::Diverges(divergence) => {
-                    let is_same = |known: &&mut Refutation| matches!(known.reason, Reason::Diverges(other) if other == *divergence);
-                    match refutations.iter_mut().find(is_same) {
-                        Some(known) => known.models.insert(0, *model),
-                        None => refutations.push(Refutation {
-                            models: vec![*model],
-                            operations: divergence.operations(),
-                            reason: Reason::Diverges(*divergence),
-                        }),
-                    }
-                    continue;
-                }
-                _ => continue,
-            };
-            let weaker = refutations.iter().position(|known| {
-                let is_clearer = match known.reason {
-                    Reason::Diverges(divergence) => {
-                        history.object.accumulates() && divergence.is_in_the_values()
-                    }
-                    _ => true,
-                };
-                is_clearer && known.models.iter().any(|other| model.implies(*other))
-            });
-            let refutation = weaker.is_none().then(|| self.refutation(history, *model, suspects));
-            let same = || {
-                refutations.iter().position(|known| {
-                    refutation.as_ref().is_some_and(|new| new.operations == known.operations)
-                })
-            };
-            match weaker.or_else(same) {
-                Some(at) => refutations[at].models.insert(0, *model),
-                None => refutations.extend(refutation),
-            }
-        }
-        refutations.reverse();
-        refutations
-    }
-
-    fn refutation(
-        &self,
-        history: &Operations,
-        model: Consistency,
-        Suspects(ids, end): &Suspects,
-    ) -> Refutation {
-        if let Some(DeadEnd { stuck, .. }) = end.as_ref().filter(|_| history.object.accumulates()) {
-            let reason = Reason::Unexplained(*stuck);
-            return Refutation { models: vec![model], operations: ids.clone(), reason };
-        }
-        let mut part = Part::new(history, ids.iter().copied());
-        if let Some(read) = witness::unwritten(&part) {
-            let read = part.ops[read].id;
-            return Refutation {
-                models: vec![model],
-                operations: vec![read],
-                reason: Reason::Unwritten(read),
-            };
-        }
-        if end.is_none() || part.ops.len() <= LONGEST_SHRUNK_BY_SEARCH {
-            part = witness::shrink(part, model, &mut Budget(self.budget / 2));
-        }
-        let in_history =
-            |edge: Edge| Edge { from: part.ops[edge.from].id, to: part.ops[edge.to].id, ..edge };
-        let (operations, reason) = match (witness::cycle(&part, model), end.clone()) {
-            (Some(cycle), _) => (
-                part.ids(0..part.ops.len()),
-                Reason::Cycle(cycle.into_iter().map(in_history).collect()),
-            ),
-            (None, Some(DeadEnd { last, stuck })) => {
-                let (start, end) = (history.all[stuck].start, history.all[stuck].end);
-                let overlaps = |id: &usize| {
-                    let op = &history.all[*id];
-                    op.start <= end && start <= op.end && op.end != crate::history::Time::NEVER
-                };
-                let near = ids.iter().copied().filter(overlaps).chain(last.iter().copied());
-                (near.sorted().dedup().collect(), Reason::DeadEnd(last, stuck))
-            }
-            (None, None) => (part.ids(0..part.ops.len()), Reason::Exhausted),
-        };
-        Refutation { models: vec![model], operations, reason }
-    }
 }
 
 fn follows_from(known: &[(Consistency, Verdict)], model: Consistency) -> Option<Verdict> {
     known.iter().find_map(|(other, verdict)| match verdict {
         Verdict::Holds(_) if other.implies(model) => Some(Verdict::Implied),
-        Verdict::Broken(suspects) if model.implies(*other) => {
-            Some(Verdict::Broken(suspects.clone()))
-        }
-        Verdict::Diverges(divergence) if model.implies(*other) && divergence.is_in_the_values() => {
-            Some(Verdict::Diverges(*divergence))
+        Verdict::Broken(evidence) if model.implies(*other) && evidence.breaks_stronger_models() => {
+            Some(Verdict::Broken(evidence.clone()))
         }
         _ => None,
     })

@@ -1,4 +1,4 @@
-//! Checking a history of transactions, in the runner of Elle (Kingsbury and Alvaro, 2020).
+//! Checking a history of transactions, in the manner of Elle (Kingsbury and Alvaro, 2020).
 //!
 //! No value is written to a key twice, so a read names its writer. A read of a list also shows
 //! the order of all earlier writes, and so every edge. A register shows less: see [`registers`].

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::map::Standing;
 use super::{Page, words};
 use crate::check::Validity;
-use crate::check::registers::{self, Answer, Consistency, Move, Refutation, Verdict};
+use crate::check::registers::{self, Answer, Consistency, Evidence, Move, Refutation, Verdict};
 use crate::history::{Atom, Call, Operations, Subject, Time};
 use crate::report::layout::proof::Proof;
 use intervals::Intervals;
@@ -75,7 +75,8 @@ impl Judged<'_> {
         };
         let is_unlabelled = all.iter().any(|op| op.call.is_read() && op.seen == Atom::NIL);
         let rests_on_the_end = verdicts.iter().any(|(model, verdict)| {
-            model.is_eventual() && matches!(verdict, Verdict::Holds(_) | Verdict::Diverges(_))
+            model.is_eventual()
+                && matches!(verdict, Verdict::Holds(_) | Verdict::Broken(Evidence::Diverges(_)))
         });
         let converges = holds(Consistency::Eventual) || holds(Consistency::StrongEventual);
         let assumptions = [
