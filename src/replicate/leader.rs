@@ -58,15 +58,14 @@ struct World<'a> {
 }
 
 pub fn play(scheme: Leader, schedule: &Timetable, is_logged: bool) -> Run {
-    let mut values = 1..;
-    let requests = schedule.requests.iter().map(|request| Progress {
+    let requests = schedule.with_values().map(|(request, writes)| Progress {
         client: request.client,
         replica: request.replica(
             scheme.replicas,
             scheme.routing == Routing::Sticky,
             scheme.partition,
         ),
-        writes: request.is_write.then(|| values.next()).flatten(),
+        writes,
         ..Progress::default()
     });
     let mut world = World {

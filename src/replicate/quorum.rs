@@ -63,11 +63,10 @@ struct World<'a> {
 }
 
 pub fn play(scheme: Quorum, schedule: &Timetable, is_logged: bool) -> Run {
-    let mut values = 1..;
-    let requests = schedule.requests.iter().map(|request| Progress {
+    let requests = schedule.with_values().map(|(request, writes)| Progress {
         client: request.client,
         coordinator: request.replica(scheme.replicas, scheme.sticky, scheme.partition.is_some()),
-        writes: request.is_write.then(|| values.next()).flatten(),
+        writes,
         ..Progress::default()
     });
     let mut world = World {

@@ -71,6 +71,14 @@ impl Timetable {
         }
     }
 
+    /// Each request, with its value if it writes a register. No two writes have the same.
+    pub fn with_values(&self) -> impl Iterator<Item = (&Request, Option<i64>)> {
+        let mut values = 1..;
+        self.requests
+            .iter()
+            .map(move |request| (request, request.is_write.then(|| values.next()).flatten()))
+    }
+
     /// Schedules with one request fewer, or with one delay or wait halved.
     pub fn simpler(&self) -> impl Iterator<Item = Self> {
         let edited = |edit: &dyn Fn(&mut Vec<Request>)| {

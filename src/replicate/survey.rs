@@ -16,7 +16,7 @@ use crate::history::Operations;
 /// How many faulty schedules are shrunk in search of the smallest.
 const SHRUNK: usize = 12;
 
-/// What an example is looked for.
+/// What an example is looked for. Its model must be among those that the scheme is held to.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {
@@ -89,13 +89,13 @@ fn breaks(history: &Operations, model: Consistency) -> bool {
 }
 
 impl Fault {
-    fn is_in(self, run: &Run) -> bool {
+    /// `breaks` says whether the run's history breaks a model.
+    fn is_in(self, run: &Run, breaks: impl Fn(Consistency) -> bool) -> bool {
         match self {
-            Self::NotLinearizable => breaks(&run.history, Consistency::Linearizable),
-            Self::NotCausal => breaks(&run.history, Consistency::Causal),
+            Self::NotLinearizable => breaks(Consistency::Linearizable),
+            Self::NotCausal => breaks(Consistency::Causal),
             Self::Loss => {
-                run.measures.has_any(Metric::UpdatesLost)
-                    || breaks(&run.history, Consistency::StrongEventual)
+                run.measures.has_any(Metric::UpdatesLost) || breaks(Consistency::StrongEventual)
             }
             Self::Refusal => run.measures.has_any(Metric::Refused),
         }
@@ -106,15 +106,17 @@ impl Totals {
     fn of(scheme: Scheme, fault: Fault, seed: u64) -> Self {
         let run = scheme.play(&Timetable::from_seed(seed), false);
         let verdicts = scheme.question().verdicts(&run.history).into_iter();
+        let broken: Vec<_> = verdicts
+            .map(|(model, verdict)| (model, u64::from(verdict.validity() == Validity::Invalid)))
+            .collect();
+        let is_faulty = fault.is_in(&run, |model| broken.contains(&(model, 1)));
         Self {
-            broken: verdicts
-                .map(|(model, verdict)| (model, u64::from(verdict.validity() == Validity::Invalid)))
-                .collect(),
+            broken,
             broken_by_writes: run
                 .writes
                 .as_ref()
                 .map(|writes| breaks(writes, Consistency::Linearizable).into()),
-            first_faults: Vec::from_iter(fault.is_in(&run).then_some(seed)),
+            first_faults: Vec::from_iter(is_faulty.then_some(seed)),
             measures: run.measures,
         }
     }
@@ -161,7 +163,10 @@ impl Survey {
     }
 
     fn smallest(&self, fault: Fault) -> Option<Timetable> {
-        let is_faulty = |schedule: &Timetable| fault.is_in(&self.scheme.play(schedule, false));
+        let is_faulty = |schedule: &Timetable| {
+            let run = self.scheme.play(schedule, false);
+            fault.is_in(&run, |model| breaks(&run.history, model))
+        };
         let shrink = |seed: &u64| {
             std::iter::successors(Some(Timetable::from_seed(*seed)), |schedule| {
                 schedule.simpler().find(is_faulty)
