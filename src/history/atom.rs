@@ -15,6 +15,11 @@ impl Atom {
         Self(number << 1)
     }
 
+    pub fn parse_number(text: &str) -> Option<Self> {
+        let number = text.parse::<i64>().ok()?;
+        (number.unsigned_abs() < 10u64.pow(18)).then(|| Self::number(number))
+    }
+
     pub fn as_number(self) -> Option<i64> {
         (self.0 & 1 == 0).then_some(self.0 >> 1)
     }

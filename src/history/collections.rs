@@ -83,7 +83,7 @@ pub fn interpret(
         _ => None,
     };
     let found = history.all.iter().find_map(&mut object_of);
-    let asked = hints.subject.filter(|asked| matches!(asked, Subject::Counter | Subject::Set));
+    let asked = hints.subject.filter(|_| hints.asks_for_collection());
     let has_amounts = history.all.iter().all(|op| op.call.value().as_number().is_some());
     let subject =
         asked.or(found).unwrap_or(if has_amounts { Subject::Counter } else { Subject::Set });
@@ -91,7 +91,7 @@ pub fn interpret(
     if subject == Subject::Counter {
         return counter(history, hints);
     }
-    if hints.initial.is_some_and(|initial| !["nil", "null"].contains(&initial)) {
+    if hints.has_initial() {
         return Err(Mistake::new(
             "a set starts empty; in place of --initial, add its members first",
         ));
@@ -113,15 +113,9 @@ pub fn interpret(
 }
 
 fn counter(mut history: Operations, hints: Hints) -> Reading<Operations> {
-    let number = |text: &str| {
-        text.parse::<i64>()
-            .ok()
-            .filter(|number| number.unsigned_abs() < 10u64.pow(18))
-            .map(Atom::number)
-    };
     for op in &mut history.all {
         let spelling = history.spellings.show(op.call.value());
-        op.call = match (op.call, number(&spelling)) {
+        op.call = match (op.call, Atom::parse_number(&spelling)) {
             (Call::Read(_), Some(value)) => Call::Read(value),
             (Call::Add(_), Some(amount)) => Call::Add(amount),
             (Call::Remove(_), _) => {
@@ -135,7 +129,7 @@ fn counter(mut history: Operations, hints: Hints) -> Reading<Operations> {
             }
         };
     }
-    let initial = number(hints.initial())
+    let initial = Atom::parse_number(hints.initial())
         .ok_or_else(|| Mistake::new("for a counter, --initial is a whole number"))?;
     Ok(Operations { object: Object::Counter, initial, ..history })
 }

@@ -74,6 +74,15 @@ impl Hints<'_> {
     fn initial(&self) -> &str {
         self.initial.unwrap_or("0")
     }
+
+    /// Whether a first value other than nil is given.
+    fn has_initial(&self) -> bool {
+        self.initial.is_some_and(|initial| !["nil", "null"].contains(&initial))
+    }
+
+    fn asks_for_collection(&self) -> bool {
+        matches!(self.subject, Some(Subject::Counter | Subject::Set))
+    }
 }
 
 pub enum Content {
@@ -113,8 +122,8 @@ impl Mistake {
 impl Subject {
     pub fn name(self) -> &'static str {
         match self {
-            Self::ListAppend => "list-append",
-            Self::RwRegister => "rw-register",
+            Self::ListAppend => Workload::ListAppend.name(),
+            Self::RwRegister => Workload::RwRegister.name(),
             Self::CasRegister => "cas-register",
             Self::Mutex => "mutex",
             Self::Counter => "counter",

@@ -193,10 +193,8 @@ impl<'a> Scanner<'a> {
             }
         })?;
         let digits = spelling.strip_suffix(b"N").unwrap_or(&spelling);
-        Ok(match str::from_utf8(digits).ok().and_then(|digits| digits.parse::<i64>().ok()) {
-            Some(number) if number.unsigned_abs() < 10u64.pow(18) => Atom::number(number),
-            _ => spellings.atom(&spelling),
-        })
+        let number = str::from_utf8(digits).ok().and_then(Atom::parse_number);
+        Ok(number.unwrap_or_else(|| spellings.atom(&spelling)))
     }
 
     /// Passes one form of any kind.

@@ -299,7 +299,6 @@ fn interpret(history: Operations, hints: Hints) -> Reading<Operations> {
         .iter()
         .filter(|op| matches!(op.call, Call::Add(_) | Call::Remove(_)))
         .peekable();
-    let is_asked = matches!(hints.subject, Some(Subject::Counter | Subject::Set));
     match (write, updates.peek()) {
         (Some(write), Some(update)) => {
             let message = format!(
@@ -308,7 +307,7 @@ fn interpret(history: Operations, hints: Hints) -> Reading<Operations> {
             );
             return Err(Mistake::at(update.line, message));
         }
-        (write, None) if write.is_some() || !is_asked => {
+        (write, None) if write.is_some() || !hints.asks_for_collection() => {
             return Subject::settle(Some(Subject::CasRegister), hints.subject).map(|_| history);
         }
         _ => {}

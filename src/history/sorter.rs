@@ -27,6 +27,10 @@ pub struct Sorter {
     set_aside: Vec<(Option<Function>, usize)>,
 }
 
+fn is_update(kind: Option<Function>) -> bool {
+    matches!(kind, Some(Function::Add | Function::Remove))
+}
+
 impl Sorter {
     /// Also gives a warning if the file is cut off.
     pub fn read(text: impl Read + Send) -> Reading<(Self, Option<String>)> {
@@ -100,35 +104,43 @@ impl Sorter {
         }
     }
 
-    pub fn finish(mut self, hints: Hints) -> Reading<History> {
-        let is_update = |kind| matches!(kind, Some(Function::Add | Function::Remove));
-        let accumulates = self.set_aside.iter().any(|(kind, _)| is_update(*kind))
-            || matches!(hints.subject, Some(Subject::Counter | Subject::Set));
-        if accumulates && self.pairing.is_empty() && !self.has_writes && !self.collection.is_empty()
-        {
-            self.set_aside.retain(|(kind, _)| !is_update(*kind) && *kind != Some(Function::Read));
-            let mut warnings = Vec::from_iter(self.note_of_set_aside());
-            let history = collections::read(self.collection, self.spellings, hints, &mut warnings)?;
-            return Ok(History { content: Content::Operations(history), warnings });
-        }
+    /// Decides what kind of history the file is, now that all of it has been seen.
+    pub fn finish(self, hints: Hints) -> Reading<History> {
+        let accumulates =
+            self.set_aside.iter().any(|(kind, _)| is_update(*kind)) || hints.asks_for_collection();
         // Where only the nemesis acted, the clients' history is empty, and Knossos calls that valid.
         let is_idle = matches!(hints.subject, Some(Subject::CasRegister | Subject::Mutex))
             && matches!(self.set_aside[..], [(None, _)]);
-        if !self.pairing.is_empty() || (self.calls.is_empty() && !is_idle) {
-            if hints.initial.is_some_and(|initial| !["nil", "null"].contains(&initial))
-                && !self.pairing.is_empty()
-            {
-                return Err(Mistake::new(
-                    "--initial is for single operations; in a history of transactions each key starts as nil",
-                ));
-            }
-            let warnings =
-                self.note_of_set_aside().into_iter().chain(self.pairing.warnings()).collect();
-            return Ok(History {
-                content: Content::Transactions(self.transactions(hints.subject)?),
-                warnings,
-            });
+        if !self.pairing.is_empty() {
+            self.finish_transactions(hints)
+        } else if accumulates && !self.has_writes && !self.collection.is_empty() {
+            self.finish_collection(hints)
+        } else if !self.calls.is_empty() || is_idle {
+            self.finish_registers(hints)
+        } else {
+            Err(self.nothing_to_check())
         }
+    }
+
+    fn finish_transactions(self, hints: Hints) -> Reading<History> {
+        if hints.has_initial() {
+            return Err(Mistake::new(
+                "--initial is for single operations; in a history of transactions each key starts as nil",
+            ));
+        }
+        let warnings =
+            self.note_of_set_aside().into_iter().chain(self.pairing.warnings()).collect();
+        Ok(History { content: Content::Transactions(self.transactions(hints.subject)?), warnings })
+    }
+
+    fn finish_collection(mut self, hints: Hints) -> Reading<History> {
+        self.set_aside.retain(|(kind, _)| !is_update(*kind) && *kind != Some(Function::Read));
+        let mut warnings = Vec::from_iter(self.note_of_set_aside());
+        let history = collections::read(self.collection, self.spellings, hints, &mut warnings)?;
+        Ok(History { content: Content::Operations(history), warnings })
+    }
+
+    fn finish_registers(mut self, hints: Hints) -> Reading<History> {
         self.set_aside.retain(|(kind, _)| {
             is_update(*kind)
                 || matches!(kind, None | Some(Function::Other(_) | Function::Transaction))
@@ -161,11 +173,14 @@ impl Sorter {
         (!self.set_aside.is_empty()).then(|| format!("entries set aside: {}", kinds.join(", ")))
     }
 
+    fn nothing_to_check(&self) -> Mistake {
+        let hint = self.note_of_set_aside().map_or(String::new(), |kinds| format!(" ({kinds})"));
+        Mistake::new(format!("there is nothing to check{hint}"))
+    }
+
     pub fn transactions(self, asked: Option<Subject>) -> Reading<Transactions> {
         if self.pairing.is_empty() {
-            let hint =
-                self.note_of_set_aside().map_or(String::new(), |kinds| format!(" ({kinds})"));
-            return Err(Mistake::new(format!("there is nothing to check{hint}")));
+            return Err(self.nothing_to_check());
         }
         let (transactions, found) = self.pairing.finish()?;
         let workload = match Subject::settle(found.map(Subject::from), asked)? {
