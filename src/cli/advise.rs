@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::files::Inputs;
 use super::output::{self, Format};
 use super::search::{Engines, Search};
 use super::{Status, warn_of_labels};
@@ -45,7 +46,7 @@ impl Arguments {
         };
         search
             .output
-            .spare(&[vec![self.scenario.clone()], space.scenario.included_paths()].concat())?;
+            .verify(&Inputs::of([&self.scenario]).and(space.scenario.included_paths()), [])?;
         let Engines { first: mut engine, mut second } = search.start(&choice, cancel)?;
         let spinner = output::spinner();
         let progress = |done| spinner.inc(done);

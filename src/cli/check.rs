@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::output::{Format, Output, refuse_overwriting, write_file};
+use super::files::{self, Inputs};
+use super::output::{Format, Output};
 use super::{Status, complain, warn};
 use crate::check::registers::{Consistency, DEFAULT_BUDGET};
 use crate::check::{Demands, Model, Validity};
@@ -62,15 +63,11 @@ type Judgement = (Validity, Option<Verdict>);
 impl Arguments {
     pub(super) fn execute(self) -> Result<Status> {
         self.demands.verify()?;
-        self.output.spare(&self.files)?;
-        if let Some(path) = &self.map {
-            refuse_overwriting(path, &self.files)?;
-            self.output.keep_apart([path])?;
-            if self.files.len() > 1 {
-                return Err(
-                    Error::new("--map draws one history").help("--format html has a map for each")
-                );
-            }
+        self.output.verify(&Inputs::of(&self.files), &self.map)?;
+        if self.map.is_some() && self.files.len() > 1 {
+            return Err(
+                Error::new("--map draws one history").help("--format html has a map for each")
+            );
         }
         let (mut page, mut validities, mut files) =
             (self.output.blank_page(self.format.medium()), Vec::new(), Files::default());
@@ -150,7 +147,7 @@ impl Arguments {
         json: impl FnOnce() -> Verdict,
     ) -> Result<Judgement> {
         if let Some(path) = &self.map {
-            write_file(path, &map::drawing(&standing).file())?;
+            files::write(path, &map::drawing(&standing).file())?;
         }
         if self.format == Format::Json {
             return Ok((validity, Some(json())));
@@ -224,13 +221,12 @@ impl Arguments {
             let stem = Path::new(&self.files[at]).file_stem().unwrap_or_default();
             folder.push(format!("{}-{}", at + 1, stem.display()));
         }
-        std::fs::create_dir_all(&folder)
-            .map_err(|error| Error::new(format!("cannot make {}: {error}", folder.display())))?;
+        files::make_folder(&folder)?;
         let (proof, mut page) = (proof(), Page::new(100));
         proof.write(&mut page);
         proof
             .svg_file()
-            .map_or(Ok(()), |svg| write_file(&folder.join(format!("{name}.svg")), &svg))?;
-        write_file(&folder.join(format!("{name}.txt")), &page.plain())
+            .map_or(Ok(()), |svg| files::write(&folder.join(format!("{name}.svg")), &svg))?;
+        files::write(&folder.join(format!("{name}.txt")), &page.plain())
     }
 }

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use itertools::Itertools;
 
+use super::files::Inputs;
 use super::output::{self, Output, TextOrJson};
 use super::{Status, Verbosity, default_engine, signals, warn_of_labels};
 use crate::cancel::Cancel;
@@ -39,9 +39,8 @@ pub struct Arguments {
 impl Arguments {
     pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
         let scenario = Script::open(&self.scenario, &self.setup)?.into_scenario("confluence")?;
-        let flagged = self.setup.iter().map(|path| path.display().to_string());
-        let inputs = flagged.chain(scenario.included_paths()).chain([self.scenario.clone()]);
-        self.output.spare(&inputs.collect_vec())?;
+        let inputs = Inputs::of([&self.scenario]).and(&self.setup).and(scenario.included_paths());
+        self.output.verify(&inputs, [])?;
         let fitting = || default_engine([scenario.built_in_engine()].into_iter());
         let choice: EngineChoice = self.engine.as_deref().unwrap_or_else(|| fitting()).parse()?;
         // Asking the engine itself would first start a server.

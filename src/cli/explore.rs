@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
+use super::files::{self, Inputs};
 use super::output;
 use super::search::{Engines, Search};
 use super::{Status, complain, warn_of_labels};
@@ -68,10 +69,10 @@ impl Arguments {
         let choice = search.choice(spaces.iter().flatten())?;
         self.levels("", choice.profile)?;
         let included = spaces.iter().flatten().flat_map(|space| space.scenario.included_paths());
-        let flagged = search.programs.setup.iter().map(|path| path.display().to_string());
-        let inputs = self.scenarios.iter().cloned().chain(included).chain(flagged).collect_vec();
-        search.output.spare(&inputs)?;
-        search.output.keep_apart(self.save.iter().filter(|path| output::is_one_scenario(path)))?;
+        let inputs = Inputs::of(&self.scenarios).and(included).and(&search.programs.setup);
+        search
+            .output
+            .verify(&inputs, self.save.iter().filter(|path| files::is_one_scenario(path)))?;
 
         let (mut engines, mut results) = (search.start(&choice, cancel)?, Results::new());
         for (argument, space) in self.scenarios.iter().zip(spaces) {
@@ -131,7 +132,7 @@ impl Arguments {
         let options = Options {
             prune: !self.no_prune,
             lists_outcomes: self.outcomes,
-            saves_outcomes: if self.save.as_deref().is_none_or(output::is_one_scenario) {
+            saves_outcomes: if self.save.as_deref().is_none_or(files::is_one_scenario) {
                 0
             } else {
                 OUTCOMES_SAVED
@@ -183,7 +184,7 @@ impl Arguments {
     }
 }
 
-fn save(path: &Path, explorations: &[&Exploration], inputs: &[String]) -> Result<()> {
+fn save(path: &Path, explorations: &[&Exploration], inputs: &Inputs) -> Result<()> {
     let mut taken = HashSet::new();
     let mut write = |stem: String, scenario: &Scenario| {
         // Files in different folders may have one name.
@@ -192,7 +193,7 @@ fn save(path: &Path, explorations: &[&Exploration], inputs: &[String]) -> Result
                 |twin| if twin == 1 { format!("{stem}.sql") } else { format!("{stem}-{twin}.sql") },
             );
         let name = names.find(|name| taken.insert(name.clone())).unwrap_or_default();
-        output::save_scenario(path, &name, &scenario.file.text, inputs)
+        files::save_scenario(path, &name, &scenario.file.text, inputs)
     };
     for exploration in explorations {
         let (scenario, level) = (&exploration.scenario, &exploration.level.name);
@@ -202,7 +203,7 @@ fn save(path: &Path, explorations: &[&Exploration], inputs: &[String]) -> Result
                 &finding.scenario,
             )?;
             super::say(&format!("Replay it with: isolab run {} --level {level}", file.display()));
-            if output::is_one_scenario(path) {
+            if files::is_one_scenario(path) {
                 return Ok(());
             }
         }

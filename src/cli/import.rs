@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use itertools::Itertools;
 
+use super::files::Inputs;
 use super::output::{Output, TextOrJson};
 use super::{Status, say, signals, warn};
 use crate::cancel::Cancel;
@@ -45,8 +45,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
-        let inputs = self.logs.iter().chain(&self.setup).map(|path| path.display().to_string());
-        self.output.spare(&inputs.collect_vec())?;
+        self.output.verify(&Inputs::of(&self.logs).and(&self.setup), [])?;
         let engine = self.engine.as_deref().map(str::parse::<EngineChoice>).transpose()?;
         let folder = self.output.path().map(|path| Path::new(".").join(path).with_file_name(""));
         let options = Options {

@@ -3,6 +3,7 @@
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
+use super::files::Inputs;
 use super::output::{self, Output};
 use super::signals;
 use super::{ENGINE_HELP, Playing, Status, complain, default_engine};
@@ -45,7 +46,6 @@ enum Format {
 
 impl Arguments {
     pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
-        self.output.spare(&self.scenarios)?;
         let scenarios = if self.scenarios.is_empty() {
             catalogue::scenarios()?
         } else {
@@ -54,8 +54,9 @@ impl Arguments {
                 .map(|argument| Script::open(argument, &[])?.into_scenario("matrix"))
                 .collect::<Result<_>>()?
         };
+        let included = scenarios.iter().flat_map(|scenario| scenario.included_paths());
+        self.output.verify(&Inputs::of(&self.scenarios).and(included), [])?;
         let plan = self.engines_and_levels(&scenarios)?;
-        scenarios.iter().try_for_each(|scenario| self.output.spare(&scenario.included_paths()))?;
         signals::catch(cancel);
         let progress =
             output::progress(plan.iter().map(|(_, levels)| levels.len() * scenarios.len()).sum());

@@ -6,6 +6,7 @@ mod check;
 mod clean;
 mod confluence;
 mod explore;
+mod files;
 mod import;
 mod matrix;
 mod output;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use itertools::Itertools;
 use regex_lite::{Regex, RegexBuilder};
 
+use super::files::{self, Inputs};
 use super::output::{self, Format, Output};
 use super::{Status, Verbosity, say, signals};
 use crate::cancel::Cancel;
@@ -90,10 +90,10 @@ impl Arguments {
             ))
             .help("give --client for each. One command may be given twice"));
         }
-        let inputs = self.setup.iter().map(|path| path.display().to_string()).collect_vec();
-        self.output.spare(&inputs)?;
-        self.output.keep_apart(self.save.iter().filter(|path| output::is_one_scenario(path)))?;
-        self.save.iter().try_for_each(|path| output::refuse_overwriting(path, &inputs))?;
+        let inputs = Inputs::of(&self.setup);
+        self.output
+            .verify(&inputs, self.save.iter().filter(|path| files::is_one_scenario(path)))?;
+        self.save.iter().try_for_each(|path| inputs.refuse_overwriting(path))?;
         let mut choice: EngineChoice = self.engine.parse()?;
         choice.unconfined = self.unconfined;
         let (levels, replay) = (
@@ -170,20 +170,19 @@ impl Arguments {
         let inside =
             std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
         let file = scenario::read_file(
-            &inside.filter(|file| output::is_one_scenario(file)).min().unwrap_or(path.to_owned()),
+            &inside.filter(|file| files::is_one_scenario(file)).min().unwrap_or(path.to_owned()),
         )?;
         race::read_order(&file.text, &file.name, self.client.len())
     }
 }
 
-fn save(path: &Path, Raced { races, engine, .. }: &Raced, inputs: &[String]) -> Result<()> {
+fn save(path: &Path, Raced { races, engine, .. }: &Raced, inputs: &Inputs) -> Result<()> {
     let findings = races
         .iter()
         .flat_map(|race| race.findings.iter().map(|finding| (&race.level.name, finding)));
-    for (level, finding) in
-        findings.take(if output::is_one_scenario(path) { 1 } else { usize::MAX })
+    for (level, finding) in findings.take(if files::is_one_scenario(path) { 1 } else { usize::MAX })
     {
-        let file = output::save_scenario(
+        let file = files::save_scenario(
             path,
             &format!("race-{level}-{}.sql", finding.kinds[0].name()),
             &finding.script,

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use console::{Key, Term};
 use itertools::Itertools;
 
+use super::files::Inputs;
 use super::output::{self, Output};
 use super::signals;
 use super::{
@@ -70,7 +71,6 @@ enum Format {
 
 impl Arguments {
     pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
-        self.output.spare(self.scenario.as_slice())?;
         let script = match &self.scenario {
             Some(argument) => Script::open(argument, &self.programs.setup)?,
             None => Script::of_schedule(
@@ -79,6 +79,11 @@ impl Arguments {
                 self.schedule.as_deref().unwrap_or_default(),
             )?,
         };
+        let included = match &script {
+            Script::Scenario(scenario) => scenario.included_paths(),
+            Script::Spec(spec) => spec.base.included_paths(),
+        };
+        self.output.verify(&Inputs::of(&self.scenario).and(included), [])?;
         let engine = self
             .engine
             .as_deref()
@@ -104,10 +109,6 @@ impl Arguments {
                 spec.permutations().collect()
             }
         };
-        scenarios
-            .iter()
-            .take(1)
-            .try_for_each(|scenario| self.output.spare(&scenario.included_paths()))?;
         signals::catch(cancel);
         let mut engine = choice.start(cancel)?;
         if let (Script::Spec(spec), Format::Isolationtester) = (&script, self.format) {

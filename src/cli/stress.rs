@@ -6,7 +6,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
-use super::output::{self, Output, write_file};
+use super::files::{self, Inputs};
+use super::output::{self, Output};
 use super::{ENGINE_HELP, Playing, Status, complain, signals};
 use crate::cancel::Cancel;
 use crate::check::{Demands, Model};
@@ -67,7 +68,7 @@ enum Format {
 
 impl Arguments {
     pub(super) fn execute(self, cancel: &Cancel) -> Result<Status> {
-        self.output.keep_apart(self.history.iter().chain(&self.chart))?;
+        self.output.verify(&Inputs::default(), self.history.iter().chain(&self.chart))?;
         let choice = self.playing.engine(&self.engine)?;
         let levels = choice.profile.levels_or_default(&self.playing.level)?;
         if self.history.is_some() && levels.len() > 1 {
@@ -123,7 +124,9 @@ impl Arguments {
             Format::Json => self.output.write(&report::stress::json::document(&trials))?,
             Format::Svg => self.output.write(&report::stress::chart(&trials))?,
         }
-        self.chart.iter().try_for_each(|path| write_file(path, &report::stress::chart(&trials)))?;
+        self.chart
+            .iter()
+            .try_for_each(|path| files::write(path, &report::stress::chart(&trials)))?;
         let status = trials
             .iter()
             .map(|trial| trial.answer.validity)

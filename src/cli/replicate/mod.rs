@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum, value_parser};
 use itertools::Itertools;
 
-use super::output::{Output, write_file};
+use super::files::{self, Inputs};
+use super::output::Output;
 use super::{Status, warn};
 use crate::error::{Error, Result};
 use crate::history::sheet;
@@ -50,7 +51,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub(super) fn execute(self) -> Result<Status> {
-        self.output.keep_apart(&self.save)?;
+        self.output.verify(&Inputs::default(), &self.save)?;
         let first = u64::from(self.seed) << 32;
         let seeds = first..first + u64::from(self.schedules);
         let named = self.lesson.as_deref().map(Lesson::named).transpose()?;
@@ -141,7 +142,9 @@ impl Arguments {
 
 fn save(survey: &Survey, path: &Path) -> Result<()> {
     match survey.example.as_ref().filter(|example| example.origin != Origin::Sample) {
-        Some(example) => write_file(path, &sheet::write(&example.run.history).map_err(Error::new)?),
+        Some(example) => {
+            files::write(path, &sheet::write(&example.run.history).map_err(Error::new)?)
+        }
         None => {
             warn(&format!("no violation was found, so {} was not written", path.display()));
             Ok(())
