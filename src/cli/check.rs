@@ -224,9 +224,12 @@ impl Arguments {
         files::make_folder(&folder)?;
         let (proof, mut page) = (proof(), Page::new(100));
         proof.write(&mut page);
-        proof
-            .svg_file()
-            .map_or(Ok(()), |svg| files::write(&folder.join(format!("{name}.svg")), &svg))?;
-        files::write(&folder.join(format!("{name}.txt")), &page.plain())
+        let write = |ending: &str, text: &str| {
+            let file = folder.join(format!("{name}.{ending}"));
+            Inputs::of(&self.files).refuse_overwriting(&file)?;
+            files::write(&file, text)
+        };
+        proof.svg_file().map_or(Ok(()), |svg| write("svg", &svg))?;
+        write("txt", &page.plain())
     }
 }

@@ -94,12 +94,13 @@ impl Arguments {
         self.output
             .verify(&inputs, self.save.iter().filter(|path| files::is_one_scenario(path)))?;
         self.save.iter().try_for_each(|path| inputs.refuse_overwriting(path))?;
+        // Only --save may replace it: a replay is to be given the same flags as the search.
+        let replayed = self.replay.as_deref().map(first_finding);
+        self.output.path().map_or(Ok(()), |path| Inputs::of(&replayed).refuse_overwriting(path))?;
         let mut choice: EngineChoice = self.engine.parse()?;
         choice.unconfined = self.unconfined;
-        let (levels, replay) = (
-            self.levels(&choice)?,
-            self.replay.as_deref().map(|path| self.saved_order(path)).transpose()?,
-        );
+        let levels = self.levels(&choice)?;
+        let replay = replayed.map(|path| self.saved_order(&path)).transpose()?;
 
         signals::catch(cancel);
         let (mut engine, spinner) = (choice.start(cancel)?, output::spinner());
@@ -165,15 +166,16 @@ impl Arguments {
         }
     }
 
-    /// A folder stands for the first finding in it.
     fn saved_order(&self, path: &Path) -> Result<Vec<SessionId>> {
-        let inside =
-            std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-        let file = scenario::read_file(
-            &inside.filter(|file| files::is_one_scenario(file)).min().unwrap_or(path.to_owned()),
-        )?;
+        let file = scenario::read_file(path)?;
         race::read_order(&file.text, &file.name, self.client.len())
     }
+}
+
+/// A folder stands for the first finding in it.
+fn first_finding(path: &Path) -> PathBuf {
+    let inside = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    inside.filter(|file| files::is_one_scenario(file)).min().unwrap_or(path.to_owned())
 }
 
 fn save(path: &Path, Raced { races, engine, .. }: &Raced, inputs: &Inputs) -> Result<()> {

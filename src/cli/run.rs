@@ -83,7 +83,8 @@ impl Arguments {
             Script::Scenario(scenario) => scenario.included_paths(),
             Script::Spec(spec) => spec.base.included_paths(),
         };
-        self.output.verify(&Inputs::of(&self.scenario).and(included), [])?;
+        self.output
+            .verify(&Inputs::of(&self.scenario).and(&self.programs.setup).and(included), [])?;
         let engine = self
             .engine
             .as_deref()

@@ -80,6 +80,9 @@ fn no_output_takes_the_place_of_an_input_or_of_another() {
     for (line, cause) in [
         ("ln a.sql b.sql; $0 run a.sql -o b.sql", "also an input"),
         ("$0 run - -o a.sql < a.sql", "also an input"),
+        ("$0 run --schedule 'r1(x) c1' --setup a.sql -o a.sql", "also an input"),
+        ("$0 race -c true -c true --replay a.sql -o a.sql", "also an input"),
+        ("$0 race -c true -c true --replay . -o a.sql", "also an input"),
         ("$0 stress -l ssi --history n.edn -o ./n.edn", "two outputs"),
         ("$0 explore write-skew --save n.sql -o n.sql", "two outputs"),
         ("$0 replicate abd --save n.csv -o n.csv", "two outputs"),
@@ -90,6 +93,19 @@ fn no_output_takes_the_place_of_an_input_or_of_another() {
     }
     assert_eq!(crate::support::read(folder.path().join("a.sql")), text);
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
+}
+
+#[test]
+fn no_explanation_takes_the_place_of_its_history() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, stale) = (
+        folder.path().join("linearizable.txt"),
+        "client,op,value,start,end\nann,write,1,0,1\nbob,read,0,2,3\n",
+    );
+    std::fs::write(&file, stale).unwrap();
+    isolab(&["check", file.to_str().unwrap(), "--directory", folder.path().to_str().unwrap()])
+        .is_refused(&["also an input"]);
+    assert_eq!(crate::support::read(file), stale);
 }
 
 #[test]
