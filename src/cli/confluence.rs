@@ -43,8 +43,8 @@ impl Arguments {
         self.output.verify(&inputs, [])?;
         let fitting = || default_engine([scenario.built_in_engine()].into_iter());
         let choice: EngineChoice = self.engine.as_deref().unwrap_or_else(|| fitting()).parse()?;
-        // Asking the engine itself would first start a server.
-        if !["mvcc", "innodb"].contains(&&*choice.profile.name) {
+        // Each session needs a copy of the engine. The profile tells without starting a server.
+        if !choice.profile.is_built_in() || choice.profile.model.is_some() {
             return Err(Error::new(format!("confluence does not run on {}", choice.profile.name))
                 .help("use mvcc for PostgreSQL's SQL, or innodb for MySQL's"));
         }
