@@ -1,12 +1,13 @@
 //! Checking a recorded history.
 
-use super::results::{Anomaly, Verdict, part_of, text};
+use serde::Deserialize;
+
+use super::results::{Anomaly, Verdict, fields_of, text};
 use crate::check::registers::DEFAULT_BUDGET;
 use crate::check::{Demands, Model, Validity};
 use crate::error::Result;
 use crate::history::{Content, History};
 use crate::report::history::Checked;
-use crate::report::json;
 use crate::report::registers::Judged;
 
 /// A recorded history, judged.
@@ -25,6 +26,14 @@ pub struct Check {
     pub report: String,
 }
 
+/// What is taken from the report on either kind of history.
+#[derive(Deserialize)]
+struct Reported {
+    not: Vec<String>,
+    #[serde(default)]
+    anomalies: Vec<Anomaly>,
+}
+
 /// Checks a history in EDN, JSON or CSV against consistency models. With none named, transactions are
 /// held to `strict-serializable`, and single operations to `linearizable`.
 ///
@@ -38,25 +47,18 @@ pub fn check(history: &str, models: &[&str]) -> Result<Check> {
     let demands = Demands::of_models(models);
     demands.verify()?;
     let History { content, warnings } = History::parse(history)?;
-    let (validity, document, anomalies, report) = match &content {
+    let (validity, Reported { not, anomalies }, report) = match &content {
         Content::Transactions(history) => {
             let question = &demands.question(Model::strongest())?;
             let answer =
                 &question.ask(history).map_err(|mistake| mistake.in_file("the history"))?;
             let checked = Checked { history, question, answer };
-            let document = json::document(checked.json());
-            let anomalies = part_of(&document, "/anomalies");
-            (answer.validity, document, anomalies, text(|page| checked.text(page)))
+            (answer.validity, fields_of(checked.json()), text(|page| checked.text(page)))
         }
         Content::Operations(history) => {
             let answer = &demands.of_operations(history, DEFAULT_BUDGET)?.ask(history);
             let judged = Judged { history, answer };
-            (
-                answer.validity,
-                json::document(judged.json()),
-                Vec::new(),
-                text(|page| judged.text(page)),
-            )
+            (answer.validity, fields_of(judged.json()), text(|page| judged.text(page)))
         }
     };
     let verdict = match validity {
@@ -64,5 +66,5 @@ pub fn check(history: &str, models: &[&str]) -> Result<Check> {
         Validity::Invalid => Verdict::Wrong,
         Validity::Unknown => Verdict::Undecided,
     };
-    Ok(Check { verdict, ruled_out: part_of(&document, "/not"), anomalies, warnings, report })
+    Ok(Check { verdict, ruled_out: not, anomalies, warnings, report })
 }

@@ -1,9 +1,10 @@
-//! What the library returns. Each is read from the JSON report of the same result, so the two cannot differ.
+//! What the library returns. Each takes its fields from the struct behind the JSON report, so the two
+//! cannot differ.
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::lab;
 use crate::report::explore::Explored;
@@ -153,10 +154,10 @@ pub enum FindingKind {
     Deadlock,
 }
 
-/// Reads the part of a JSON report that a pointer names.
-pub fn part_of<T: DeserializeOwned>(document: &str, pointer: &str) -> T {
-    let document: serde_json::Value = serde_json::from_str(document).expect("a report is JSON");
-    T::deserialize(document.pointer(pointer).unwrap_or_default())
+/// Those fields of a report's struct that `T` has.
+pub fn fields_of<T: DeserializeOwned>(report: impl Serialize) -> T {
+    serde_json::to_value(report)
+        .and_then(serde_json::from_value)
         .expect("a report keeps its fields")
 }
 
@@ -180,22 +181,24 @@ impl Run {
             report::run::text::runs(&runs, page);
             warn(&runs[0].scenario, page);
         });
-        Self { report, ..part_of(&report::run::json::document(&runs), "/runs/0") }
+        Self { report, ..fields_of(report::run::json::Run::of(&runs[0])) }
     }
 }
 
 impl Exploration {
     pub(super) fn of(explored: &Explored) -> Self {
-        let Explored { scenario, engine, explorations, .. } = explored;
-        let verdict = match &explorations[0] {
-            found if found.is_safe() => Verdict::Clean,
-            found if found.findings.is_empty() => Verdict::Undecided,
-            _ => Verdict::Wrong,
+        let found = &explored.explorations[0];
+        let verdict = if found.is_safe() {
+            Verdict::Clean
+        } else if found.findings.is_empty() {
+            Verdict::Undecided
+        } else {
+            Verdict::Wrong
         };
         let report = text(|page| {
-            report::explore::text(scenario, engine, None, explorations, page);
-            warn(scenario, page);
+            report::explore::text(explored, &explored.explorations, page);
+            warn(&explored.scenario, page);
         });
-        Self { verdict, report, ..part_of(&report::explore::json::document(explored), "/levels/0") }
+        Self { verdict, report, ..fields_of(report::explore::json::Level::of(found)) }
     }
 }

@@ -62,7 +62,7 @@ pub fn of_several(results: &[(&str, Result<Explored, Error>)]) -> String {
 }
 
 #[derive(Serialize)]
-struct Level<'a> {
+pub struct Level<'a> {
     level: &'a str,
     complete: bool,
     interleavings: Option<Number>,
@@ -109,7 +109,7 @@ enum Answer<'a> {
 }
 
 impl<'a> Level<'a> {
-    fn of(exploration: &'a Exploration) -> Self {
+    pub fn of(exploration: &'a Exploration) -> Self {
         let interleavings = exploration.interleavings.to_string().parse::<Number>().ok();
         let sessions = &exploration.scenario.sessions;
         Self {

@@ -32,8 +32,7 @@ fn suite(name: &str, explored: &Explored, detail: Detail) -> Markup {
         |level: &&Exploration| !is_wrong(level) && (!level.is_safe() || level.was_interrupted());
     let report = |level: &Exploration| {
         let mut page = Page::for_a_file().in_detail(detail);
-        let Explored { scenario, engine, second, .. } = explored;
-        super::text(scenario, engine, second.as_ref(), std::slice::from_ref(level), &mut page);
+        super::text(explored, std::slice::from_ref(level), &mut page);
         page.plain()
     };
     html! {

@@ -108,10 +108,8 @@ fn bad_outcomes(exploration: &Exploration) -> String {
 
 /// Each argument's report and then, for several, a table of them all.
 pub fn all(results: &[(&str, Result<Explored, Error>)], page: &mut Page) {
-    for Explored { scenario, engine, second, explorations } in
-        results.iter().filter_map(|(_, result)| result.as_ref().ok())
-    {
-        text(scenario, engine, second.as_ref(), explorations, page);
+    for explored in results.iter().filter_map(|(_, result)| result.as_ref().ok()) {
+        text(explored, &explored.explorations, page);
         page.gap();
     }
     if results.len() > 1 {
@@ -158,15 +156,9 @@ pub(super) fn notes(explorations: &[Exploration], page: &mut Page) {
     caveats::serial_errors(explorations).into_iter().for_each(|warning| page.bullet(&warning));
 }
 
-/// `second` is the engine that was asked to confirm the findings.
-pub fn text(
-    scenario: &Scenario,
-    engine: &Identity,
-    second: Option<&Identity>,
-    explorations: &[Exploration],
-    page: &mut Page,
-) {
-    text::heading(scenario, engine, page);
+/// `explorations` are those of its levels that are to be told.
+pub fn text(explored: &Explored, explorations: &[Exploration], page: &mut Page) {
+    text::heading(&explored.scenario, &explored.engine, page);
     let row = |exploration: &Exploration| {
         vec![
             exploration.level.name.clone(),
@@ -181,7 +173,11 @@ pub fn text(
     );
     notes(explorations, page);
     explorations.iter().for_each(|exploration| list_outcomes(exploration, page));
-    // One schedule often shows several kinds of finding, at several levels. It is told once.
+    findings(explorations, explored.second.as_ref(), page);
+}
+
+/// One schedule often shows several kinds of finding, at several levels. It is told once.
+fn findings(explorations: &[Exploration], second: Option<&Identity>, page: &mut Page) {
     let all = explorations
         .iter()
         .flat_map(|exploration| {
@@ -204,28 +200,31 @@ pub fn text(
                 page.verbatim("", |page| stuck.to_string().lines().for_each(|line| page.line(line)))
             }
         }
-        match (second, finding.confirmed) {
-            (Some(second), Some(true)) => page
-                .styled(Tone::Good, &format!("Confirmed on {}.", words::engine(second))),
-            (Some(second), Some(false)) if finding.needs_overtaking() => page.styled(
-                Tone::Unsure,
-                &format!("Not confirmed: it needs a released waiter to be overtaken, which {} cannot be made to do.", second.name),
-            ),
-            (Some(second), Some(false)) => page.styled(
-                Tone::Bad,
-                &format!(
-                    "NOT confirmed: this order does not show it on {}.",
- words::engine(second)
-                ),
-            ),
-            (Some(second), None) => page
-                .styled(Tone::Unsure, &format!("Not replayed: {} has no such level.", second.name)),
-            (None, _) => {}
+        if let Some(second) = second {
+            let (tone, sentence) = confirmation(finding, second);
+            page.styled(tone, &sentence);
         }
     }
     if !all.is_empty() {
         page.gap();
         page.paragraph("--save DIR writes these orders and each bad outcome as scenario files, and `isolab advise` looks for a fix.");
+    }
+}
+
+fn confirmation(finding: &Finding, second: &Identity) -> (Tone, String) {
+    let (name, in_full) = (&second.name, words::engine(second));
+    match finding.confirmed {
+        Some(true) => (Tone::Good, format!("Confirmed on {in_full}.")),
+        Some(false) if finding.needs_overtaking() => (
+            Tone::Unsure,
+            format!(
+                "Not confirmed: it needs a released waiter to be overtaken, which {name} cannot be made to do."
+            ),
+        ),
+        Some(false) => {
+            (Tone::Bad, format!("NOT confirmed: this order does not show it on {in_full}."))
+        }
+        None => (Tone::Unsure, format!("Not replayed: {name} has no such level.")),
     }
 }
 
