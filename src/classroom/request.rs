@@ -60,11 +60,6 @@ impl Request {
         }
     }
 
-    pub(super) fn space(&self) -> Result<Space> {
-        let space = Space::of_script(self.script()?)?;
-        within_limit(&space.scenario).map(|()| space)
-    }
-
     /// For programs, the SQL that an edit gives always opens with a title.
     pub(super) fn as_titled(&self, scenario: &Scenario) -> String {
         match self.edit.is_some() && scenario.heading.title.is_empty() && scenario.fixture.is_none()
@@ -85,7 +80,7 @@ impl Request {
                         .help("to add an operation to a schedule, use Edit SQL"));
                 }
                 let scenario = match written.permutation {
-                    Some(_) => self.space()?.scenario,
+                    Some(_) => space_of(self.script()?)?.scenario,
                     None => as_sql(&written.scenario)?,
                 };
                 Document::of(Script::Scenario(scenario.with_inserted(*place, session, sql)?), 0)
@@ -96,6 +91,11 @@ impl Request {
 
 fn parse(text: &str) -> Result<Script> {
     Script::parse("scenario", "scenario", text)
+}
+
+pub(super) fn space_of(script: Script) -> Result<Space> {
+    let space = Space::of_script(script)?;
+    within_limit(&space.scenario).map(|()| space)
 }
 
 fn within_limit(scenario: &Scenario) -> Result<()> {

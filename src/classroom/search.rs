@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytesize::ByteSize;
 use itertools::Itertools;
 
-use super::request::{as_sql, in_turns, with_permutation};
+use super::request::{as_sql, in_turns, space_of, with_permutation};
 use super::{Engines, Fragment, Listener, Message, Request};
 use crate::advise;
 use crate::cancel::Cancel;
@@ -78,12 +78,12 @@ pub(super) fn explore(
     cancel: &Cancel,
     tell: Listener,
 ) -> Result<Fragment> {
-    let space = request.space()?;
+    let script = request.script()?;
+    let space = space_of(script.clone())?;
     let mut all = columns(request, engines, &space.scenario)?
         .into_iter()
         .map(|column| Searched { column, outcome: None })
         .collect_vec();
-    let script = request.script()?;
     let in_order = |turns: &[Turn]| match &script {
         Script::Spec(spec) if let Some(steps) = spec.permutation(turns) => {
             Ok(with_permutation(&spec.base.file.text, steps))
@@ -122,7 +122,7 @@ pub(super) fn advise(
     cancel: &Cancel,
     tell: Listener,
 ) -> Result<Fragment> {
-    let scenario = as_sql(&request.space()?.scenario)?;
+    let scenario = as_sql(&space_of(request.script()?)?.scenario)?;
     let column = columns(request, engines, &scenario)?.swap_remove(0);
     check_consent(request, &column)?;
     // Advice is for a real database, and none has a level above serializable.
