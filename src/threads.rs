@@ -5,6 +5,10 @@
 /// and a long chain of operators makes a deep one. Memory that is never touched costs nothing.
 pub const STACK_BYTES: usize = 512 << 20;
 
+pub fn builder() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(STACK_BYTES)
+}
+
 pub fn pool() -> rayon::ThreadPoolBuilder {
     rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES)
 }

@@ -10,7 +10,7 @@ use crate::engine::EngineChoice;
 use crate::error::Result;
 use crate::lab::matrix::Panel;
 use crate::report::{self, Medium};
-use crate::scenario::catalogue::{self, Entry};
+use crate::scenario::catalogue;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -40,7 +40,7 @@ pub struct Show {
 
 impl List {
     pub(super) fn execute(self) -> Result<Status> {
-        let scenarios = catalogue::entries().map(Entry::scenario).collect::<Result<Vec<_>>>()?;
+        let scenarios = catalogue::scenarios()?;
         match self.format {
             Format::Text => self.output.page(|page| report::catalogue::text(&scenarios, page))?,
             Format::Json => self.output.write(&report::catalogue::json(&scenarios))?,

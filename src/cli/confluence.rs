@@ -41,7 +41,7 @@ impl Arguments {
         let scenario = Script::open(&self.scenario, &self.setup)?.into_scenario("confluence")?;
         let inputs = Inputs::of([&self.scenario]).and(&self.setup).and(scenario.included_paths());
         self.output.verify(&inputs, [])?;
-        let fitting = || default_engine([scenario.built_in_engine()].into_iter());
+        let fitting = || default_engine([scenario.built_in_engine()]);
         let choice: EngineChoice = self.engine.as_deref().unwrap_or_else(|| fitting()).parse()?;
         // Each session needs a copy of the engine. The profile tells without starting a server.
         if !choice.profile.is_built_in() || choice.profile.model.is_some() {

@@ -67,7 +67,8 @@ impl Arguments {
             return Err(error.clone());
         }
         let choice = search.choice(spaces.iter().flatten())?;
-        self.levels("", choice.profile)?;
+        // A mistyped level is refused before any server starts.
+        choice.profile.levels_or_default(&search.playing.level)?;
         let included = spaces.iter().flatten().flat_map(|space| space.scenario.included_paths());
         let inputs = Inputs::of(&self.scenarios).and(included).and(&search.programs.setup);
         search

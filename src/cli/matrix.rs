@@ -1,5 +1,7 @@
 //! `isolab matrix`.
 
+use std::sync::Arc;
+
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
@@ -14,8 +16,7 @@ use crate::lab::matrix::Panel;
 use crate::report::Medium;
 use crate::report::matrix::Matrix;
 use crate::scenario::{Scenario, Script, catalogue};
-use crate::threads::STACK_BYTES;
-use std::sync::Arc;
+use crate::threads;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -64,7 +65,7 @@ impl Arguments {
         let panels = std::thread::scope(|scope| {
             let (scenarios, progress) = (&scenarios, &progress);
             let spawn = |(choice, levels): (EngineChoice, Vec<&'static Level>)| {
-                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
+                threads::builder().spawn_scoped(scope, move || {
                     Panel::fill(choice, &levels, scenarios, cancel, || progress.inc(1))
                 })
             };
@@ -136,11 +137,7 @@ impl Arguments {
                 .unique_by(|level| &level.name)
                 .collect(),
         };
-        Ok(choices
-            .into_iter()
-            .map(|choice| (levels(&choice), choice))
-            .filter(|(levels, _)| !levels.is_empty())
-            .map(|(levels, choice)| (choice, levels))
-            .collect())
+        let plan = choices.iter().map(|choice| (choice.clone(), levels(choice)));
+        Ok(plan.filter(|(_, levels)| !levels.is_empty()).collect())
     }
 }

@@ -29,7 +29,7 @@ use crate::error::{Error, Result};
 use crate::lab::{Run, Verdict};
 use crate::report::Detail;
 use crate::scenario::{Rules, Scenario, Unit};
-use crate::threads::STACK_BYTES;
+use crate::threads;
 
 /// What can go wrong when these transactions run at once, on this database, at this level, and why?
 #[derive(Parser)]
@@ -180,7 +180,8 @@ fn warn_of_labels(scenario: &Scenario) {
 const DEFAULT_ENGINE: &str = "[default: mvcc] Without this flag, MySQL's SQL runs on innodb";
 
 /// For scenarios that come without `--engine`. Each item is the built-in engine that speaks one's SQL.
-fn default_engine<'a>(mut fitting: impl Iterator<Item = &'a str>) -> &'static str {
+fn default_engine<'a>(fitting: impl IntoIterator<Item = &'a str>) -> &'static str {
+    let mut fitting = fitting.into_iter();
     if fitting.next() == Some("innodb") && fitting.all(|name| name == "innodb") {
         say("note: this is MySQL's SQL, so it runs on innodb");
         "innodb"
@@ -279,8 +280,7 @@ pub fn main() -> ExitCode {
             output.write(&String::from_utf8_lossy(&script)).map(|()| Status::Fine)
         }
     };
-    let worker =
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map_err(Error::new);
+    let worker = threads::builder().spawn(work).map_err(Error::new);
     let status = worker
         .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     match status {

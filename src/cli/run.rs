@@ -85,10 +85,8 @@ impl Arguments {
         };
         self.output
             .verify(&Inputs::of(&self.scenario).and(&self.programs.setup).and(included), [])?;
-        let engine = self
-            .engine
-            .as_deref()
-            .unwrap_or_else(|| default_engine([script.built_in_engine()].into_iter()));
+        let engine =
+            self.engine.as_deref().unwrap_or_else(|| default_engine([script.built_in_engine()]));
         let choice = self.playing.engine(engine)?;
         let mut levels = choice.profile.levels_or_default(&self.playing.level)?;
         let scenarios = match &script {

@@ -132,7 +132,7 @@ impl Arguments {
             .map(|trial| trial.answer.validity)
             .min()
             .map_or(Status::Fine, Status::from);
-        match stopped_by.map(|error| error.clone().within("the run was cut short")) {
+        match stopped_by.map(|error| error.within("the run was cut short")) {
             Some(error) if status != Status::Wrong => return Err(error),
             Some(error) => complain(&error),
             None => {}

@@ -6,14 +6,14 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{Messages, replies};
 use crate::cancel::Cancel;
 use crate::classroom::{Engines, Job, Message};
 use crate::engine::EngineChoice;
 use crate::error::{Error, Result};
-use crate::threads::STACK_BYTES;
+use crate::threads;
 
 const LONGEST_QUEUE: usize = 32;
 
@@ -42,27 +42,23 @@ impl Drop for CancelOnDrop {
 impl Databases {
     /// Fails if an engine cannot start. The threads end once the value is dropped.
     pub fn start(real: &[EngineChoice], shutdown: &Cancel) -> Result<(Self, [JoinHandle<()>; 2])> {
-        let spawn = |starts_now: bool| {
+        let spawn = |prepare: fn(&mut Engines, &Cancel) -> Result<()>| {
             let (real, shutdown) = (real.to_vec(), shutdown.clone());
             let ((queue, tasks), (report, started)) =
                 (mpsc::sync_channel::<Task>(LONGEST_QUEUE), mpsc::channel());
             let work = move || {
-                let opened = Engines::offering(&real).and_then(|mut engines| match starts_now {
-                    true => engines.start_all(&shutdown).map(|()| engines),
-                    false => Ok(engines),
-                });
+                let opened = Engines::offering(&real)
+                    .and_then(|mut engines| prepare(&mut engines, &shutdown).map(|()| engines));
                 _ = report.send(opened.as_ref().map(drop).map_err(Error::clone));
                 if let Ok(mut engines) = opened {
                     tasks.into_iter().for_each(|task| task.perform(&mut engines));
                 }
             };
-            let thread = std::thread::Builder::new()
-                .stack_size(STACK_BYTES)
-                .spawn(work)
-                .map_err(Error::new)?;
+            let thread = threads::builder().spawn(work).map_err(Error::new)?;
             started.recv().map_err(Error::new)?.map(|()| (queue, thread))
         };
-        let ((searches, searching), (runs, running)) = (spawn(false)?, spawn(true)?);
+        let (searches, searching) = spawn(|_, _| Ok(()))?;
+        let (runs, running) = spawn(Engines::start_all)?;
         Ok((Self { runs, searches, shutdown: shutdown.clone() }, [running, searching]))
     }
 
@@ -72,10 +68,9 @@ impl Databases {
         let queue = if job.is_long() { &self.searches } else { &self.runs };
         // If the queue is full, the stream ends with no message.
         _ = queue.try_send(Task { job, wanted: waiting.0.clone(), messages });
-        let next =
-            async |(mut received, waiting): (tokio::sync::mpsc::UnboundedReceiver<Message>, _)| {
-                Some((received.recv().await?, (received, waiting)))
-            };
+        let next = async |(mut received, waiting): (UnboundedReceiver<Message>, _)| {
+            Some((received.recv().await?, (received, waiting)))
+        };
         stream::unfold((received, waiting), next).boxed()
     }
 }

@@ -15,7 +15,6 @@ use axum::http::HeaderMap;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 
 use crate::cancel::Cancel;
@@ -59,24 +58,26 @@ pub fn serve(
         access.token_to_print().filter(|_| !real.is_empty()),
     );
     let routes = routes(Arc::new(Server { access, real, sandbox, databases }));
+    let ended = listen(listener, routes, shutdown);
+    // Their queue has closed with the routes. They now remove their servers and scratch databases.
+    threads.into_iter().for_each(|thread| _ = thread.join());
+    ended.map_err(Error::new)
+}
+
+fn listen(listener: TcpListener, routes: Router, shutdown: &Cancel) -> std::io::Result<()> {
     let stopped = async {
         while !shutdown.is_requested() {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    let ended =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(|runtime| {
-            runtime.block_on(async {
-            listener.set_nonblocking(true)?;
-            tokio::select! {
-                ended = axum::serve(tokio::net::TcpListener::from_std(listener)?, routes) => ended,
-                () = stopped => Ok(()),
-            }
-        })
-        });
-    // Their queue has closed with the routes. They now remove their servers and scratch databases.
-    threads.into_iter().for_each(|thread| _ = thread.join());
-    ended.map_err(Error::new)
+    listener.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        tokio::select! {
+            ended = axum::serve(tokio::net::TcpListener::from_std(listener)?, routes) => ended,
+            () = stopped => Ok(()),
+        }
+    })
 }
 
 fn routes(server: Arc<Server>) -> Router {
@@ -119,9 +120,8 @@ fn routes(server: Arc<Server>) -> Router {
 }
 
 impl Server {
-    /// To whoever may not use the real engines, they do not exist.
-    fn submit(&self, job: Job, may_use_databases: bool) -> Messages {
-        let real = if may_use_databases { &self.real[..] } else { &[] };
+    /// `real` are the engines on offer besides those that are built in.
+    fn submit(&self, job: Job, real: &[EngineChoice]) -> Messages {
         match Engines::offering(real).is_ok_and(|engines| job.reaches_a_database(&engines)) {
             true => self.databases.submit(job),
             false => self.sandbox.submit(job, real),
@@ -129,12 +129,14 @@ impl Server {
     }
 
     async fn answer(self: Arc<Self>, job: Job, headers: HeaderMap) -> Response {
-        replies::as_asked(self.submit(job, self.access.may_use_databases(&headers)), &headers).await
+        // To whoever may not use the real engines, they do not exist.
+        let real = if self.access.may_use_databases(&headers) { &self.real[..] } else { &[] };
+        replies::as_asked(self.submit(job, real), &headers).await
     }
 
     /// Any site can make a browser get this, so it plays on the built-in engines only.
     async fn matrix_page(&self) -> Response {
-        match self.submit(Job::Matrix, false).fold(None, async |_, message| Some(message)).await {
+        match replies::last(self.submit(Job::Matrix, &[])).await {
             Some(Message::Answer(tables)) => {
                 Html(classroom::matrix_page(&tables.html, !self.real.is_empty())).into_response()
             }

@@ -21,7 +21,11 @@ pub async fn as_asked(messages: Messages, headers: &HeaderMap) -> Response {
         let lines = messages.map(|message| Ok::<_, Infallible>(message.line()));
         return ([(header::CONTENT_TYPE, LINES_OF_JSON)], Body::from_stream(lines)).into_response();
     }
-    of_last(messages.fold(None, async |_, message| Some(message)).await)
+    of_last(last(messages).await)
+}
+
+pub async fn last(messages: Messages) -> Option<Message> {
+    messages.fold(None, async |_, message| Some(message)).await
 }
 
 pub fn of_last(message: Option<Message>) -> Response {
