@@ -43,11 +43,20 @@ pub struct Page {
 
 impl Tone {
     pub fn class(self) -> &'static str {
-        ["good", "bad", "unsure"][self as usize]
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Unsure => "unsure",
+        }
     }
 
     fn style(self) -> Style {
-        [AnsiColor::Green, AnsiColor::Red, AnsiColor::Yellow][self as usize].on_default().bold()
+        let colour = match self {
+            Self::Good => AnsiColor::Green,
+            Self::Bad => AnsiColor::Red,
+            Self::Unsure => AnsiColor::Yellow,
+        };
+        colour.on_default().bold()
     }
 }
 
@@ -116,18 +125,19 @@ impl Page {
     /// Adds what only a browser can show, and says whether the page is for one.
     pub fn embed(&mut self, markup: impl FnOnce() -> Markup) -> bool {
         if self.medium == Medium::Html {
-            self.text += &markup().into_string();
+            self.html(markup());
         }
         self.medium == Medium::Html
     }
 
-    /// Adds a block of Markdown, and says whether the page is in Markdown.
-    fn block(&mut self, text: impl FnOnce() -> String) -> bool {
-        if self.medium == Medium::Markdown {
-            self.gap();
-            self.text += &(text() + "\n");
-        }
-        self.medium == Medium::Markdown
+    fn html(&mut self, markup: Markup) {
+        self.text += &markup.into_string();
+    }
+
+    fn markdown(&mut self, block: &str) {
+        self.gap();
+        self.text += block;
+        self.text.push('\n');
     }
 
     /// Leaves one blank line, however often it is called.
@@ -139,40 +149,40 @@ impl Page {
 
     /// The title of the whole report.
     pub fn headline(&mut self, text: &str) {
-        if !self.embed(|| html! { h1 { (printable(text)) } })
-            && !self.block(|| format!("# {}", for_markdown(text)))
-        {
-            self.title(text);
+        match self.medium {
+            Medium::Html => self.html(html! { h1 { (printable(text)) } }),
+            Medium::Markdown => self.markdown(&format!("# {}", for_markdown(text))),
+            Medium::Terminal => self.title(text),
         }
     }
 
     pub fn title(&mut self, text: &str) {
-        if !self.embed(|| html! { h3 { (printable(text)) } })
-            && !self.block(|| format!("### {}", for_markdown(text)))
-        {
-            self.in_style(BOLD, text);
+        match self.medium {
+            Medium::Html => self.html(html! { h3 { (printable(text)) } }),
+            Medium::Markdown => self.markdown(&format!("### {}", for_markdown(text))),
+            Medium::Terminal => self.in_style(BOLD, text),
         }
     }
 
     pub fn rule(&mut self, text: &str) {
-        if !self.embed(|| html! { h2 { (printable(text)) } })
-            && !self.block(|| format!("## {}", for_markdown(text)))
-        {
-            let lead = format!("━━ {text} ");
-            self.gap();
-            self.title(&format!(
-                "{lead}{}",
-                "━".repeat(self.width.saturating_sub(lead.chars().count()))
-            ));
-            self.gap();
+        match self.medium {
+            Medium::Html => self.html(html! { h2 { (printable(text)) } }),
+            Medium::Markdown => self.markdown(&format!("## {}", for_markdown(text))),
+            Medium::Terminal => {
+                let lead = format!("━━ {text} ");
+                let rest = "━".repeat(self.width.saturating_sub(lead.chars().count()));
+                self.gap();
+                self.title(&(lead + &rest));
+                self.gap();
+            }
         }
     }
 
     pub fn styled(&mut self, tone: Tone, text: &str) {
-        if !self.embed(|| html! { p.verdict.(tone.class()) { (printable(text)) } })
-            && !self.block(|| format!("**{}**", for_markdown(text)))
-        {
-            self.in_style(tone.style(), text);
+        match self.medium {
+            Medium::Html => self.html(html! { p.verdict.(tone.class()) { (printable(text)) } }),
+            Medium::Markdown => self.markdown(&format!("**{}**", for_markdown(text))),
+            Medium::Terminal => self.in_style(tone.style(), text),
         }
     }
 
@@ -187,13 +197,15 @@ impl Page {
     }
 
     pub fn bullet(&mut self, text: &str) {
-        if self.medium == Medium::Markdown {
-            if !self.text.lines().next_back().is_some_and(|line| line.starts_with("- ")) {
-                self.gap();
+        match self.medium {
+            Medium::Html => self.html(html! { p.bullet { (printable(text)) } }),
+            Medium::Markdown => {
+                if !self.text.lines().next_back().is_some_and(|line| line.starts_with("- ")) {
+                    self.gap();
+                }
+                self.text += &format!("- {}\n", for_markdown(text));
             }
-            self.text += &format!("- {}\n", for_markdown(text));
-        } else if !self.embed(|| html! { p.bullet { (printable(text)) } }) {
-            self.hanging("  • ", "    ", text);
+            Medium::Terminal => self.hanging("  • ", "    ", text),
         }
     }
 
@@ -202,12 +214,18 @@ impl Page {
     pub fn hanging(&mut self, first: &str, rest: &str, text: &str) {
         let label = Some(first.trim()).filter(|label| !label.is_empty());
         let bold = |label| format!("**{}** ", for_markdown(label));
-        if self.embed(
-            || html! { p { @if let Some(label) = label { b { (label) } " " } (printable(text)) } },
-        ) || self.block(|| label.map_or(String::new(), bold) + &for_markdown(text))
-        {
-            return;
+        match self.medium {
+            Medium::Html => self.html(
+                html! { p { @if let Some(label) = label { b { (label) } " " } (printable(text)) } },
+            ),
+            Medium::Markdown => {
+                self.markdown(&(label.map_or(String::new(), bold) + &for_markdown(text)))
+            }
+            Medium::Terminal => self.wrapped(first, rest, text),
         }
+    }
+
+    fn wrapped(&mut self, first: &str, rest: &str, text: &str) {
         let options = textwrap::Options::new(self.width)
             .initial_indent(first)
             .subsequent_indent(rest)
@@ -232,10 +250,12 @@ impl Page {
         let mut inner = Self::new(self.width);
         write(&mut inner);
         let text = inner.plain();
+        if self.medium == Medium::Html {
+            return self.html(html! { pre { (text) } });
+        }
         let fence =
             "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-        _ = self.embed(|| html! { pre { (text) } })
-            || self.block(|| format!("{fence}{language}\n{text}{fence}"));
+        self.markdown(&format!("{fence}{language}\n{text}{fence}"));
     }
 
     /// A line of fields for scripts, with tabs between them.
@@ -253,26 +273,21 @@ impl Page {
         let piped = |row: &Vec<String>| {
             format!("| {} |", row.iter().map(|cell| for_markdown(cell)).join(" | "))
         };
-        let markup = || {
-            html! { .scrolls { table {
+        match self.medium {
+            Medium::Html => self.html(html! { .scrolls { table {
                 tr { @for cell in &header { th { (cell) } } }
                 @for row in &rows { tr { @for cell in row { td { (cell) } } } }
-            } } }
-        };
-        if self.embed(markup)
-            || self.block(|| {
-                [piped(&header), format!("|{}", "---|".repeat(header.len()))]
-                    .into_iter()
-                    .chain(rows.iter().map(piped))
-                    .join("\n")
-            })
-        {
-            return;
+            } } }),
+            Medium::Markdown => {
+                let head = [piped(&header), format!("|{}", "---|".repeat(header.len()))];
+                self.markdown(&head.into_iter().chain(rows.iter().map(piped)).join("\n"));
+            }
+            Medium::Terminal => {
+                for line in Grid::new(header, rows).lines(self.width, self.room) {
+                    self.line(&line);
+                }
+            }
         }
-        Grid::new(header, rows)
-            .lines(self.width, self.room)
-            .iter()
-            .for_each(|line| self.line(line));
     }
 
     /// A table whose first column names its rows, so that it can go on below where it is too wide.
