@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::json::Object;
 use super::layout::drawing::Drawing;
-use super::layout::picture::{ALARM, FAINT, INK, Point};
+use super::layout::picture::{ALARM, FAINT, GOOD, INK, Point, UNSURE};
 use crate::check::registers::Consistency;
 use crate::check::{Model, Validity};
 
@@ -101,9 +101,9 @@ fn centre(name: &str) -> Point {
 
 fn mark(validity: Validity) -> (&'static str, &'static str, &'static str) {
     match validity {
-        Validity::Valid => ("#1b7a3d", "✓", "holds in this history"),
+        Validity::Valid => (GOOD, "✓", "holds in this history"),
         Validity::Invalid => (ALARM, "✗", "is broken by it"),
-        Validity::Unknown => ("#946200", "?", "could not be decided"),
+        Validity::Unknown => (UNSURE, "?", "could not be decided"),
     }
 }
 

@@ -87,7 +87,7 @@ fn draw(say: &Sentences, diamond: &Diamond, page: &mut Page) {
 fn statements(say: &Sentences, stretch: &Stretch, page: &mut Page) {
     let part = if stretch.is_last { "" } else { ", with steps still to come" };
     page.paragraph(&format!("{}{part}:", say.name(stretch.session)));
-    let most = if page.detail == Detail::Full { usize::MAX } else { LONGEST_STATEMENT };
+    let most = page.detail.most(LONGEST_STATEMENT);
     let (shown, more) = some(&stretch.statements, "statement", page.detail);
     let lines = shown.iter().map(|(sql, error)| {
         let failure = error.map_or_else(String::new, |code| format!(" -- fails with {code}"));

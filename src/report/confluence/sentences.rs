@@ -48,8 +48,7 @@ impl Sentences<'_> {
 
     fn line(&self, step: StepId) -> String {
         let scenario = &self.result.scenario;
-        let before = scenario.file.text.get(..scenario.steps[step].span.start).unwrap_or_default();
-        format!("line {}", 1 + before.matches('\n').count())
+        words::line_at(scenario, scenario.steps[step].span.start)
     }
 
     pub fn summary(&self) -> String {
@@ -120,11 +119,7 @@ impl Sentences<'_> {
             _ => None,
         });
         let values = row.ancestor.as_ref().or(written).cloned().unwrap_or_default();
-        let key = table
-            .primary_key
-            .as_ref()
-            .map(|key| key.iter().map(|at| values[*at].clone()).collect());
-        let name = format!("{} {}", table.name, self.detail.tuple(&key.unwrap_or(values)));
+        let name = format!("{} {}", table.name, self.detail.tuple(&words::key_of(table, &values)));
         let (winners, losers) = (self.names(&conflict.winners), self.names(&conflict.losers));
         let wins = if conflict.winners.len() == 1 { "wins" } else { "win" };
         match conflict.stake {

@@ -19,6 +19,8 @@ const LETTER: f64 = 8.2;
 pub const INK: &str = "#1d2433";
 pub const FAINT: &str = "#5d6779";
 pub const ALARM: &str = "#c62828";
+pub const GOOD: &str = "#1b7a3d";
+pub const UNSURE: &str = "#946200";
 pub const SANS: &str = "system-ui, 'Segoe UI', 'Liberation Sans', Arial, sans-serif";
 pub const MONO: &str = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace";
 const SESSION_COLOURS: [&str; 6] =
@@ -166,8 +168,12 @@ impl Picture {
         Self { is_compact: self.nodes.len() > 2, ..self }
     }
 
+    fn widest_node(&self) -> f64 {
+        self.nodes.iter().map(Node::width).fold(0.0, f64::max)
+    }
+
     fn radii(&self) -> Point {
-        let widest = self.nodes.iter().map(Node::width).fold(0.0, f64::max);
+        let widest = self.widest_node();
         match self.nodes.len() {
             // Of two edges in one direction, one has its label between the nodes.
             0..=2 if (0..self.links.len()).any(|at| self.rank(at) > 0) => {
@@ -182,8 +188,7 @@ impl Picture {
     }
 
     pub fn size(&self) -> Point {
-        let ((across, down), widest) =
-            (self.radii(), self.nodes.iter().map(Node::width).fold(0.0, f64::max));
+        let ((across, down), widest) = (self.radii(), self.widest_node());
         let most_parallel = (0..self.links.len()).map(|at| self.rank(at)).max().unwrap_or(0);
         if self.is_compact {
             let reach = |along: fn(f64) -> f64| {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::printed;
 use crate::explore::Stop;
 use crate::race::{Doubt, Place, Race, Varying, name};
-use crate::report::words;
+use crate::report::{Detail, words};
 
 /// A brief report names this many places of each kind.
 const PLACES_NAMED: usize = 4;
@@ -48,11 +48,11 @@ pub fn kind_of(varying: Varying) -> &'static str {
 }
 
 /// What is not compared as it stands.
-pub fn varying(race: &Race, is_brief: bool) -> Vec<String> {
+pub fn varying(race: &Race, detail: Detail) -> Vec<String> {
     let sentence = |(kinds, start): (&[&str], &str)| {
         let own = race.varying.iter().filter(|(_, varying)| kinds.contains(&kind_of(*varying)));
         let mut places = own.map(|(own, _)| place(race, *own)).dedup().collect_vec();
-        if is_brief && places.len() > PLACES_NAMED + 1 {
+        if detail == Detail::Brief && places.len() > PLACES_NAMED + 1 {
             let more = places.drain(PLACES_NAMED..).count();
             places.push(format!("{more} more"));
         }
@@ -73,7 +73,7 @@ pub fn of(race: &Race) -> Vec<String> {
             .iter()
             .map(|(code, message)| format!(" The server said {code}: {message}."))
             .join("");
-        let ending = printed(&how.exit, true);
+        let ending = printed(&how.exit, Detail::Brief);
         format!(
             "{} can give up and change nothing, and is then left out ({ending}).{errors}",
             name(*client)

@@ -9,8 +9,8 @@ use super::{Raced, caveats, what_happens};
 use crate::engine::{SessionId, TextRow};
 use crate::explore::Kind;
 use crate::race::{self, Exit, Race, name};
-use crate::report::json;
 use crate::report::run::json::Run;
+use crate::report::{Detail, json};
 use crate::sql::SqlState;
 
 #[derive(Serialize)]
@@ -125,7 +125,7 @@ impl<'a> Level<'a> {
             unretried,
             gave_up: names(race.gave_up.keys()),
             assumptions: caveats::assumptions(race),
-            caveats: [caveats::of(race), caveats::varying(race, false)].concat(),
+            caveats: [caveats::of(race), caveats::varying(race, Detail::Full)].concat(),
             varying: varying.dedup().collect(),
             seconds_in_runs: race.in_clients.as_secs_f64(),
             seconds_between_runs: race.in_lab.as_secs_f64(),

@@ -56,7 +56,7 @@ fn result(race: &Race) -> String {
 }
 
 /// Of a failure with no other output, the last line of its errors is what says most.
-fn printed(exit: &Exit, is_brief: bool) -> String {
+fn printed(exit: &Exit, detail: Detail) -> String {
     let status = exit.status.map_or("never ends".into(), |status| format!("exit {status}"));
     let lines = || {
         exit.stderr
@@ -66,9 +66,8 @@ fn printed(exit: &Exit, is_brief: bool) -> String {
     };
     let last_error = lines().find(|line| line.to_lowercase().contains("error")).or(lines().next());
     let said = Some(exit.stdout.trim()).filter(|output| !output.is_empty()).or(last_error);
-    let most = if is_brief { 160 } else { usize::MAX };
     said.map_or(status.clone(), |said| {
-        format!("{status}: {}", words::shorten(&said.lines().join(" / "), most))
+        format!("{status}: {}", words::shorten(&said.lines().join(" / "), detail.most(160)))
     })
 }
 
@@ -101,10 +100,10 @@ pub fn text(Raced { engine, clients, invariants, races }: &Raced, page: &mut Pag
         }
         caveats::of(race).into_iter().for_each(|note| page.bullet(&at_level(race, note)));
     }
-    let is_brief = page.detail == Detail::Brief;
+    let detail = page.detail;
     races
         .iter()
-        .flat_map(|race| caveats::varying(race, is_brief))
+        .flat_map(|race| caveats::varying(race, detail))
         .unique()
         .for_each(|note| page.bullet(&note));
     races
@@ -133,7 +132,7 @@ fn in_turn(order: &[SessionId]) -> String {
 }
 
 fn show(race: &Race, finding: &Finding, invariants: &[String], page: &mut Page) {
-    let (contrast, is_brief) = (&finding.contrast, page.detail == Detail::Brief);
+    let (contrast, detail) = (&finding.contrast, page.detail);
     page.rule(&race.level.name);
     let again = if finding.is_confirmed {
         "It showed again when the order was replayed."
@@ -149,10 +148,9 @@ fn show(race: &Race, finding: &Finding, invariants: &[String], page: &mut Page) 
         .chain(finding.exits.iter().map(|(client, _)| name(*client)))
         .collect_vec();
     let row = |order: String, exits: &[(SessionId, Exit)]| {
-        [order].into_iter().chain(exits.iter().map(|(_, exit)| printed(exit, is_brief))).collect()
+        [order].into_iter().chain(exits.iter().map(|(_, exit)| printed(exit, detail))).collect()
     };
-    let serial =
-        contrast.serial_exits.iter().take(if is_brief { ORDERS_SHOWN } else { usize::MAX });
+    let serial = contrast.serial_exits.iter().take(detail.most(ORDERS_SHOWN));
     page.table(
         &header,
         [row("this one".into(), &finding.exits)]
@@ -167,12 +165,12 @@ fn show(race: &Race, finding: &Finding, invariants: &[String], page: &mut Page) 
             "The rows differ from those of {}, which is the nearest serial order:",
             in_turn(&contrast.nearest)
         ));
-        let most = if is_brief { ROWS_SHOWN } else { usize::MAX };
+        let most = detail.most(ROWS_SHOWN);
         contrast
             .rows
             .iter()
             .take(most)
-            .for_each(|row| page.bullet(&difference(&race.tables[row.table], row, page.detail)));
+            .for_each(|row| page.bullet(&difference(&race.tables[row.table], row, detail)));
         if contrast.rows.len() > most {
             page.bullet(&format!("--verbose has {} more.", contrast.rows.len() - most));
         }
@@ -192,11 +190,10 @@ fn show(race: &Race, finding: &Finding, invariants: &[String], page: &mut Page) 
                 Ok(_) => "These are the statements that the clients sent. Played again without the programs, they show no anomaly:".to_owned(),
                 Err(error) => format!("These are the statements that the clients sent. They could not be played without the programs: {}", error.message()),
             });
-            let most = if is_brief { 100 } else { usize::MAX };
             let rows = finding
                 .statements
                 .iter()
-                .map(|(client, sql)| vec![name(*client), words::shorten(sql, most)]);
+                .map(|(client, sql)| vec![name(*client), words::shorten(sql, detail.most(100))]);
             page.table(&["client", "statement"].map(String::from), rows);
         }
     }

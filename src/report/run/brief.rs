@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::focus;
 use crate::engine::{Column, TextRow};
 use crate::lab::Run;
 use crate::report::words::{self, WIDE};
@@ -24,7 +25,7 @@ pub struct Brief {
 }
 
 impl Brief {
-    pub fn of(run: &Run, is_strict: bool) -> Self {
+    pub fn of(run: &Run) -> Self {
         let edges = run.graph.findings.iter().flat_map(|finding| &finding.edges);
         let columns = edges.filter_map(|edge| edge.change.as_ref()).flat_map(|change| {
             let pairs = change.before.iter().flatten().zip(change.after.iter().flatten());
@@ -35,7 +36,7 @@ impl Brief {
                 .filter(|(_, (old, new))| old != new);
             changed.map(|(name, _)| name.to_lowercase())
         });
-        Self { columns: columns.collect(), is_strict }
+        Self { columns: columns.collect(), is_strict: focus::is_long(run) }
     }
 
     pub fn sql(&self, sql: &str) -> String {

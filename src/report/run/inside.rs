@@ -14,14 +14,10 @@ use crate::report::{Page, printable, words};
 
 const LOCKS_NAMED: usize = 6;
 
-fn name(run: &Run, session: SessionId) -> &str {
-    &run.scenario.sessions[session].name
-}
-
 fn stamp(run: &Run, owner: Owner) -> String {
     format!(
         "{}, {}",
-        name(run, owner.session),
+        words::session(run, owner.session),
         owner.commit.map_or("open".into(), |commit| format!("commit {commit}"))
     )
 }
@@ -56,7 +52,10 @@ fn dangers(run: &Run, inside: &Inside) -> Vec<(SessionId, String)> {
     let doomed = inside.doomed.iter().map(|session| {
         (
             *session,
-            format!("{} is a dangerous structure's pivot, and must abort", name(run, *session)),
+            format!(
+                "{} is a dangerous structure's pivot, and must abort",
+                words::session(run, *session)
+            ),
         )
     });
     doomed.chain(flags).collect()
@@ -65,7 +64,7 @@ fn dangers(run: &Run, inside: &Inside) -> Vec<(SessionId, String)> {
 fn who(run: &Run, owner: Owner) -> String {
     format!(
         "{}{}",
-        name(run, owner.session),
+        words::session(run, owner.session),
         if owner.commit.is_some() { " (committed)" } else { "" }
     )
 }
@@ -121,7 +120,7 @@ fn facts(run: &Run, inside: &Inside) -> Vec<(SessionId, String)> {
             Viewpoint::Uncommitted => "reads even what is not committed".into(),
             Viewpoint::Locked => "reads the newest commits, under locks".to_owned(),
         };
-        (*session, format!("{} {sight}", name(run, *session)))
+        (*session, format!("{} {sight}", words::session(run, *session)))
     });
     let owners = inside
         .locks
@@ -154,12 +153,12 @@ fn facts(run: &Run, inside: &Inside) -> Vec<(SessionId, String)> {
         let cause = match (&wait.on, &wait.blockers[..]) {
             (Resource::Row(Some(row)), [ahead]) if is_in_queue(ahead) => format!(
                 "{}, who is ahead in the queue for {}",
-                name(run, *ahead),
+                words::session(run, *ahead),
                 words::row_ref(run, row)
             ),
             _ => words::wait(run, wait),
         };
-        (*session, format!("{} waits for {cause}", name(run, *session)))
+        (*session, format!("{} waits for {cause}", words::session(run, *session)))
     });
     // What is most urgent comes first, where a small screen shows it.
     waits.chain(held).chain(viewpoints).collect()
@@ -193,7 +192,7 @@ pub fn write(run: &Run, inside: &Inside, page: &mut Page) {
                     values(version),
                     version.started.map_or("setup".into(), |owner| stamp(run, owner)),
                     version.ended.map_or(String::new(), |owner| stamp(run, owner)),
-                    version.seen_by.iter().map(|session| name(run, *session)).join(", "),
+                    version.seen_by.iter().map(|session| words::session(run, *session)).join(", "),
                 ]
             }),
         );
@@ -220,7 +219,7 @@ pub fn markup(run: &Run, inside: &Inside) -> Markup {
                         td { @if version.continues { code { "└▸ " } } (cells(&version.row.values)) }
                         td { @if let Some(owner) = version.started { (stamped(owner)) } @else { "setup" } }
                         td { @if let Some(owner) = version.ended { (stamped(owner)) } }
-                        td { @for session in &version.seen_by { span.tag.(session_class(*session)) { (name(run, *session)) } " " } }
+                        td { @for session in &version.seen_by { span.tag.(session_class(*session)) { (words::session(run, *session)) } " " } }
                     }
                 }
             }

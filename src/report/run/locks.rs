@@ -13,7 +13,7 @@ use crate::report::{Page, printable, words};
 use crate::sql::lock::{Claim, Conflict, IndexView, Lock, LockedRecord, Span};
 
 /// A gap or a record, with what each session has on it.
-struct Stretch {
+struct Segment {
     name: String,
     is_gap: bool,
     /// Each with whether it is granted.
@@ -21,21 +21,21 @@ struct Stretch {
 }
 
 /// An index around one or more records that are waited for.
-struct Line {
+struct IndexDiagram {
     title: String,
-    stretches: Vec<Stretch>,
+    segments: Vec<Segment>,
     sessions: Vec<SessionId>,
 }
 
-impl Line {
+impl IndexDiagram {
     fn of(conflict: &Conflict) -> Option<Self> {
         let (table, index) = (
             conflict.table.as_ref()?,
             conflict.index.as_ref().filter(|index| !index.records.is_empty())?,
         );
-        let stretches =
-            index.records.iter().flat_map(|record| stretches(index, record)).collect_vec();
-        let sessions = stretches
+        let segments =
+            index.records.iter().flat_map(|record| segments(index, record)).collect_vec();
+        let sessions = segments
             .iter()
             .flat_map(|own| &own.marks)
             .map(|(session, ..)| *session)
@@ -43,24 +43,24 @@ impl Line {
             .dedup()
             .collect();
         let extent = if index.is_complete { "" } else { " (in part)" };
-        Some(Self { title: format!("{table}.{}{extent}", index.name), stretches, sessions })
+        Some(Self { title: format!("{table}.{}{extent}", index.name), segments, sessions })
     }
 
     fn write(&self, run: &Run, page: &mut Page) {
         let header = [self.title.as_str()]
             .into_iter()
             .chain(self.sessions.iter().map(|own| words::session(run, *own)));
-        let is_bare = |own: &&Stretch| own.is_gap && own.marks.is_empty();
-        let rows = self.stretches.iter().filter(|own| !is_bare(own)).map(|stretch| {
+        let is_bare = |own: &&Segment| own.is_gap && own.marks.is_empty();
+        let rows = self.segments.iter().filter(|own| !is_bare(own)).map(|segment| {
             let marks = |session: &SessionId| {
-                stretch
+                segment
                     .marks
                     .iter()
                     .filter(|(own, ..)| own == session)
                     .map(|(_, mark, _)| mark)
                     .join(", ")
             };
-            [stretch.name.clone()].into_iter().chain(self.sessions.iter().map(marks)).collect()
+            [segment.name.clone()].into_iter().chain(self.sessions.iter().map(marks)).collect()
         });
         page.table(&header.map(str::to_owned).collect_vec(), rows);
     }
@@ -68,13 +68,13 @@ impl Line {
     fn markup(&self, run: &Run) -> Markup {
         html! { .scrolls { table.index {
             caption { (printable(&self.title)) }
-            tr { td {} @for own in &self.stretches {
+            tr { td {} @for own in &self.segments {
                 @if own.is_gap { th.gap title=(printable(&own.name)) { "gap" } } @else { th.record { (printable(&own.name)) } }
             } }
             @for session in &self.sessions { tr.(session_class(*session)) {
                 th { (printable(words::session(run, *session))) }
-                @for stretch in &self.stretches { td {
-                    @for (_, mark, is_granted) in stretch.marks.iter().filter(|(own, ..)| own == session) { span.lock.wanted[!is_granted] { (mark) } }
+                @for segment in &self.segments { td {
+                    @for (_, mark, is_granted) in segment.marks.iter().filter(|(own, ..)| own == session) { span.lock.wanted[!is_granted] { (mark) } }
                 } }
             } }
         } } }
@@ -82,7 +82,7 @@ impl Line {
 }
 
 /// The gap before a record, and the record unless that is the supremum.
-fn stretches(index: &IndexView, record: &LockedRecord) -> Vec<Stretch> {
+fn segments(index: &IndexView, record: &LockedRecord) -> Vec<Segment> {
     let marks = |is_gap: bool| {
         let mark = |claim: &Claim| {
             let Lock::Record(lock) = claim.lock else { return None };
@@ -98,21 +98,23 @@ fn stretches(index: &IndexView, record: &LockedRecord) -> Vec<Stretch> {
         };
         record.claims.iter().filter_map(mark).unique().collect()
     };
-    let key = |whole| record.key.as_ref().map(|own| locks::key(index, own, whole));
-    let gap = Stretch {
-        name: locks::extent(Span::Gap, key(false)).replacen("the ", "", 1),
+    let key = record.key.as_ref();
+    let gap = Segment {
+        name: locks::extent(Span::Gap, key.map(|own| locks::key(index, own)))
+            .replacen("the ", "", 1),
         is_gap: true,
         marks: marks(true),
     };
-    let name = |key: String| if record.is_deleted { key + ", deleted" } else { key };
-    [gap]
-        .into_iter()
-        .chain(key(true).map(|key| Stretch { name: name(key), is_gap: false, marks: marks(false) }))
-        .collect()
+    let on_record = key.map(|own| Segment {
+        name: locks::key_and_row(index, own) + if record.is_deleted { ", deleted" } else { "" },
+        is_gap: false,
+        marks: marks(false),
+    });
+    [gap].into_iter().chain(on_record).collect()
 }
 
 /// Each member's view, unless an earlier one shows its wait too.
-fn lines(waits: &[&Wait]) -> Vec<Line> {
+fn diagrams(waits: &[&Wait]) -> Vec<IndexDiagram> {
     let mut shown: Vec<&Conflict> = Vec::new();
     for conflict in waits.iter().filter_map(|wait| wait.conflict.as_deref()) {
         let shows_it = |other: &&Conflict| {
@@ -132,7 +134,7 @@ fn lines(waits: &[&Wait]) -> Vec<Line> {
             shown.push(conflict);
         }
     }
-    shown.into_iter().filter_map(Line::of).collect()
+    shown.into_iter().filter_map(IndexDiagram::of).collect()
 }
 
 fn sentence(run: &Run, member: Waiting) -> String {
@@ -163,14 +165,14 @@ pub fn write_deadlocks(run: &Run, page: &mut Page) {
             cycle.iter().map(|member| (name(member), sentence(run, *member))),
             None,
         );
-        lines(&cycle.iter().map(|member| member.wait).collect_vec())
+        diagrams(&cycle.iter().map(|member| member.wait).collect_vec())
             .iter()
-            .for_each(|line| line.write(run, page));
+            .for_each(|diagram| diagram.write(run, page));
     }
 }
 
 pub fn of_wait(run: &Run, wait: &Wait) -> Markup {
-    html! { @for line in lines(&[wait]) { (line.markup(run)) } }
+    html! { @for diagram in diagrams(&[wait]) { (diagram.markup(run)) } }
 }
 
 /// Empty unless the statement was a deadlock's victim.
@@ -188,6 +190,6 @@ pub fn of_deadlock(run: &Run, op: &Op) -> Markup {
     });
     html! {
         (Picture::new(nodes.sorted_by_key(|node| node.id).collect(), links.collect()).svg_called("Cycle of waits"))
-        @for line in lines(&cycle.iter().map(|member| member.wait).collect_vec()) { (line.markup(run)) }
+        @for diagram in diagrams(&cycle.iter().map(|member| member.wait).collect_vec()) { (diagram.markup(run)) }
     }
 }

@@ -8,7 +8,9 @@ use super::{graph, verdicts};
 use crate::lab::Run;
 use crate::report::layout::page::Tone;
 use crate::report::layout::picture;
-use crate::report::layout::picture::{ALARM, FAINT, INK, MONO, Point, session_colour};
+use crate::report::layout::picture::{
+    ALARM, FAINT, GOOD, INK, MONO, Point, UNSURE, session_colour,
+};
 use crate::report::{printable, words};
 
 const MARGIN: f64 = 24.0;
@@ -25,9 +27,9 @@ const TOP: f64 = 104.0;
 
 fn colour(tone: Tone) -> &'static str {
     match tone {
-        Tone::Good => "#1b7a3d",
+        Tone::Good => GOOD,
         Tone::Bad => ALARM,
-        Tone::Unsure => "#946200",
+        Tone::Unsure => UNSURE,
     }
 }
 

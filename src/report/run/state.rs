@@ -55,10 +55,7 @@ fn surplus<'r>(rows: &'r [TextRow], others: &[TextRow]) -> Vec<&'r TextRow> {
 }
 
 fn changes(table: &TableInfo, before: &[TextRow], after: &[TextRow]) -> Vec<String> {
-    let key = |row: &TextRow| match &table.primary_key {
-        Some(key) => key.iter().map(|at| row.get(*at).cloned().flatten()).collect(),
-        None => row.clone(),
-    };
+    let key = |row: &TextRow| words::key_of(table, row);
     let mut gone: indexmap::IndexMap<TextRow, Vec<&TextRow>> = indexmap::IndexMap::new();
     surplus(before, after).into_iter().for_each(|row| gone.entry(key(row)).or_default().push(row));
     let (mut inserted, mut updated) = (Vec::new(), Vec::new());

@@ -62,7 +62,7 @@ fn levels(runs: &[Run], page: &mut Page) {
                     run.level.name.clone(),
                     words::summary(run),
                     rules(run).into(),
-                    serializable(run).into(),
+                    words::yes_or_no(run.replay.serializable()).into(),
                 ]
             }),
         );
@@ -98,10 +98,6 @@ fn rules(run: &Run) -> &'static str {
     } else {
         "none"
     }
-}
-
-fn serializable(run: &Run) -> &'static str {
-    run.replay.serializable().map_or("unknown", |truth| if truth { "yes" } else { "no" })
 }
 
 fn permutations(runs: &[Run], page: &mut Page) {
@@ -147,7 +143,7 @@ fn conclusion(run: &Run, page: &mut Page) {
     }
     page.gap();
     let tone = verdicts::tone(run);
-    let doubt = if run.verdict() == crate::lab::Verdict::Undecided {
+    let doubt = if run.verdict() == Verdict::Undecided {
         ". Nothing was found wrong, but not everything could be checked."
     } else {
         ""

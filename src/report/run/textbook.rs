@@ -3,10 +3,9 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::report::json::Object;
-
 use crate::check::classes::{Classes, Search};
 use crate::history::{Schedule, Verb};
+use crate::report::json::Object;
 use crate::report::layout::picture::{Link, Node, Picture};
 use crate::report::{Page, words};
 
@@ -103,9 +102,9 @@ impl<'a> Theory<'a> {
 
     /// The classes in one line.
     pub fn summary(&self) -> String {
-        let says =
-            |holds: Option<bool>| holds.map_or("unknown", |holds| if holds { "yes" } else { "no" });
-        self.verdicts().map(|(name, holds, _)| format!("{name}: {}", says(holds))).join(" · ")
+        self.verdicts()
+            .map(|(name, holds, _)| format!("{name}: {}", words::yes_or_no(holds)))
+            .join(" · ")
     }
 
     fn picture(&self) -> Picture {
@@ -124,13 +123,9 @@ impl<'a> Theory<'a> {
 
     pub fn write(&self, page: &mut Page) {
         page.rule("The schedule as written");
-        let rows = self.verdicts().map(|(name, holds, why)| {
-            vec![
-                name.into(),
-                holds.map_or("unknown", |holds| if holds { "yes" } else { "no" }).into(),
-                why,
-            ]
-        });
+        let rows = self
+            .verdicts()
+            .map(|(name, holds, why)| vec![name.into(), words::yes_or_no(holds).into(), why]);
         page.table(&["class", "in it", "why"].map(String::from), rows);
         page.gap();
         page.title(if self.classes.conflicts.is_empty() {

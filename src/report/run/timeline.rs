@@ -29,9 +29,7 @@ pub struct Entry {
 }
 
 pub fn step_label(scenario: &Scenario, step: Option<StepId>) -> String {
-    step.map_or(String::new(), |at| {
-        scenario.steps[at].name().map_or(at.number().to_string(), str::to_owned)
-    })
+    step.map_or(String::new(), |at| words::step_name(scenario, at))
 }
 
 pub fn lane_names(scenario: &Scenario) -> Vec<String> {
@@ -121,7 +119,7 @@ pub fn write(run: &Run, page: &mut Page) {
 
 /// One for each moment.
 pub fn entries(run: &Run, detail: Detail) -> Vec<Entry> {
-    let brief = (detail == Detail::Brief).then(|| Brief::of(run, focus::is_long(run)));
+    let brief = (detail == Detail::Brief).then(|| Brief::of(run));
     run.trace
         .timeline
         .iter()
@@ -216,8 +214,8 @@ fn entry(run: &Run, at: usize, moment: &Moment, brief: Option<&Brief>) -> Entry 
 }
 
 fn result(run: &Run, at: usize, op: &Op, brief: Option<&Brief>) -> Vec<String> {
-    let (detail, most_rows) =
-        brief.map_or((Detail::Full, usize::MAX), |_| (Detail::Brief, ROWS_SHOWN));
+    let detail = if brief.is_some() { Detail::Brief } else { Detail::Full };
+    let most_rows = detail.most(ROWS_SHOWN);
     match &op.reply.outcome {
         Err(failure) => {
             let native =

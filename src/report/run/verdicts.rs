@@ -1,4 +1,4 @@
-//! The final state, the three verdicts, and each cycle drawn with a sentence for every edge.
+//! The three verdicts, and each cycle drawn with a sentence for every edge.
 
 use itertools::Itertools;
 

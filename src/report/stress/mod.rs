@@ -91,8 +91,12 @@ pub fn text(trials: &[Trial], page: &mut Page) {
             surveyed(trial).proof(gravest).write(page);
         }
         page.gap();
-        let style = [Tone::Bad, Tone::Unsure, Tone::Good][trial.answer.validity as usize];
-        page.styled(style, &format!("Verdict: {} {}", trial.level.spoken(), verdict(trial)));
+        let tone = match trial.answer.validity {
+            Validity::Valid => Tone::Good,
+            Validity::Invalid => Tone::Bad,
+            Validity::Unknown => Tone::Unsure,
+        };
+        page.styled(tone, &format!("Verdict: {} {}", trial.level.spoken(), verdict(trial)));
     }
 }
 

@@ -4,7 +4,7 @@ use heck::ToShoutySnakeCase;
 use itertools::Itertools;
 
 use super::{list, session, step, tuple, value};
-use crate::engine::{Resource, SessionId, TextRow, Wait};
+use crate::engine::{Cell, Resource, SessionId, TextRow, Wait};
 use crate::lab::{Op, Run};
 use crate::scenario::StepId;
 use crate::sql::command::{Command, Isolation};
@@ -64,26 +64,26 @@ pub fn span(span: Span) -> &'static str {
     }
 }
 
-fn key_alone(key: &[Option<String>]) -> String {
+fn key_alone(key: &[Cell]) -> String {
     if let [only] = key { value(only) } else { tuple(&key.to_vec()) }
 }
 
-/// The declared part of a record's key: `40`. With `whole`, also which row it is: `40 (id 2)`.
-pub fn key(index: &IndexView, key: &TextRow, whole: bool) -> String {
-    let (own, row) =
-        key.split_at(if index.declared == 0 { key.len() } else { index.declared.min(key.len()) });
-    let named = index
-        .columns
-        .iter()
-        .skip(own.len())
-        .zip(row)
-        .map(|(name, cell)| format!("{name} {}", value(cell)))
-        .join(", ");
-    if whole && !named.is_empty() {
-        format!("{} ({named})", key_alone(own))
-    } else {
-        key_alone(own)
-    }
+/// The declared part of a record's key, and the rest, which says which row it is.
+fn split_key<'k>(index: &IndexView, key: &'k TextRow) -> (&'k [Cell], &'k [Cell]) {
+    key.split_at(if index.declared == 0 { key.len() } else { index.declared.min(key.len()) })
+}
+
+/// `40`
+pub fn key(index: &IndexView, key: &TextRow) -> String {
+    key_alone(split_key(index, key).0)
+}
+
+/// `40 (id 2)`
+pub fn key_and_row(index: &IndexView, key: &TextRow) -> String {
+    let (own, row) = split_key(index, key);
+    let columns = index.columns.iter().skip(own.len());
+    let named = columns.zip(row).map(|(name, cell)| format!("{name} {}", value(cell))).join(", ");
+    if named.is_empty() { key_alone(own) } else { format!("{} ({named})", key_alone(own)) }
 }
 
 /// `the gap before 40`
@@ -104,7 +104,7 @@ pub fn place(conflict: &Conflict) -> Option<String> {
         return None;
     };
     let record = index.records.get(index.awaited)?;
-    let extent = extent(wanted.span, record.key.as_ref().map(|own| key(index, own, false)));
+    let extent = extent(wanted.span, record.key.as_ref().map(|own| key(index, own)));
     Some(format!(
         "{extent} {} {table}.{}",
         if record.key.is_some() { "in" } else { "of" },
@@ -162,7 +162,7 @@ impl<'a> Waiting<'a> {
                     .new_key
                     .as_ref()
                     .filter(|_| index.declared > 0)
-                    .map(|new| format!(" of {columns} {}", key(index, new, false)));
+                    .map(|new| format!(" of {columns} {}", key(index, new)));
                 format!("{statement}{} needs {}.", new.unwrap_or_default(), place(conflict)?)
             }
             (Lock::Record(wanted), _) => format!(

@@ -7,7 +7,7 @@ mod waits;
 use itertools::Itertools;
 
 use super::Detail;
-use crate::engine::{Cell, Identity, Level, Profile, RowRef, SessionId, TextRow};
+use crate::engine::{Cell, Identity, Level, Profile, RowRef, SessionId, TableInfo, TextRow};
 use crate::lab::{Change, Prevention, Replay, Run, TransactionId, Verdict};
 use crate::scenario::{Scenario, StepId, Warning};
 use crate::sql::Cause;
@@ -28,6 +28,10 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     let last = items.pop().unwrap_or_default();
     if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
+pub fn yes_or_no(truth: Option<bool>) -> &'static str {
+    truth.map_or("unknown", |truth| if truth { "yes" } else { "no" })
 }
 
 pub fn shorten(text: &str, most: usize) -> String {
@@ -54,6 +58,11 @@ pub fn tuple(row: &TextRow) -> String {
 }
 
 impl Detail {
+    /// How many to show of something, where a brief report has room for `brief`.
+    pub fn most(self, brief: usize) -> usize {
+        if self == Self::Brief { brief } else { usize::MAX }
+    }
+
     pub fn value(self, cell: &Cell) -> String {
         match cell.as_deref().filter(|text| self == Self::Full && !text.is_empty()) {
             Some(text) => shorten(text, usize::MAX),
@@ -181,28 +190,32 @@ pub fn txn(run: &Run, txn: TransactionId) -> String {
     run.trace.name(txn, &run.scenario)
 }
 
-/// `step 3`, or a spec's own name for it.
+/// Its number, or a spec's own name for it.
+pub fn step_name(scenario: &Scenario, step: StepId) -> String {
+    scenario.steps[step].name().map_or(step.number().to_string(), str::to_owned)
+}
+
+/// `step 3`
 pub fn step(run: &Run, step: Option<StepId>) -> String {
-    step.map_or("its setup".into(), |at| {
-        format!(
-            "step {}",
-            run.scenario.steps[at].name().map_or(at.number().to_string(), str::to_owned)
-        )
-    })
+    step.map_or("its setup".into(), |at| format!("step {}", step_name(&run.scenario, at)))
 }
 
 pub fn step_of(run: &Run, op: usize) -> String {
     step(run, run.trace.ops[op].sent.step)
 }
 
-/// `doctors(bob)`: a row by its key, or by all its values if it has none.
+/// A row's primary key, or all its values if it has none.
+pub fn key_of(table: &TableInfo, row: &TextRow) -> TextRow {
+    match &table.primary_key {
+        Some(key) => key.iter().map(|at| row.get(*at).cloned().flatten()).collect(),
+        None => row.clone(),
+    }
+}
+
+/// `doctors(bob)`
 pub fn row_name(run: &Run, table: usize, values: &TextRow) -> String {
     let table = &run.tables[table];
-    let key = table
-        .primary_key
-        .as_ref()
-        .map_or_else(|| values.clone(), |key| key.iter().map(|at| values[*at].clone()).collect());
-    format!("{}{}", table.name, tuple(&key))
+    format!("{}{}", table.name, tuple(&key_of(table, values)))
 }
 
 pub fn row_ref(run: &Run, row: &RowRef) -> String {
@@ -232,13 +245,14 @@ fn values_of(run: &Run, table: usize, row: &TextRow, other: Option<&TextRow>) ->
         .join(", ")
 }
 
+/// `line 3`, for a place in the scenario's text.
+pub fn line_at(scenario: &Scenario, offset: usize) -> String {
+    let before = scenario.file.text.get(..offset).unwrap_or_default();
+    format!("line {}", 1 + before.matches('\n').count())
+}
+
 /// Each with its line.
 pub fn warnings(scenario: &Scenario) -> Vec<String> {
-    let line =
-        |warning: &Warning| 1 + scenario.file.text[..warning.span.start].matches('\n').count();
-    scenario
-        .warnings
-        .iter()
-        .map(|warning| format!("line {}: {}", line(warning), warning.message))
-        .collect()
+    let told = |own: &Warning| format!("{}: {}", line_at(scenario, own.span.start), own.message);
+    scenario.warnings.iter().map(told).collect()
 }
