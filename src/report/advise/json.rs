@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::spellings::{self, Spelling};
-use super::{dead_end, diff, variation, waiters, why_not};
+use super::{dead_end, diff, failed_search, variation, waiters, why_not};
 use crate::advise::{self, Advice};
 use crate::engine::Identity;
 use crate::report::explore::json::Finding;
@@ -83,13 +83,7 @@ pub fn document<'a>(advice: &'a Advice, engine: &'a Identity) -> String {
             spellings: spellings::of(trial, advice.profile),
             rejection: (!trial.holds()).then(|| Rejection {
                 reason: why_not(trial),
-                findings: trial
-                    .refutation()
-                    .map_or(exploration, |varied| &varied.exploration)
-                    .findings
-                    .iter()
-                    .map(Finding::of)
-                    .collect(),
+                findings: failed_search(trial).findings.iter().map(Finding::of).collect(),
             }),
         }
     };

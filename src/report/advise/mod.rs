@@ -13,11 +13,15 @@ use super::{Medium, Page, explore, words};
 use crate::advise::{Advice, Remedy, Trial, Variation, Varied};
 use crate::check::EdgeKind;
 use crate::engine::Identity;
-use crate::explore::{Finding, Kind};
+use crate::explore::{Exploration, Finding, Kind};
 use crate::scenario::Cue;
 
 /// How many fixes, and how many failures, a brief report shows.
 const SHOWN: usize = 3;
+/// A brief report leaves out a longer counterexample.
+const TURNS_SHOWN: usize = 16;
+/// For what stands under a fix's number.
+const INDENT: &str = "     ";
 /// How many unchanged lines a diff shows between two changes.
 const LINES_BETWEEN: usize = 3;
 
@@ -38,7 +42,7 @@ fn show_diff(advice: &Advice, trial: &Trial, page: &mut Page) {
             _ => changes.extend(lines),
         }
     }
-    let indent = if page.medium == Medium::Terminal { "     " } else { "" };
+    let indent = if page.medium == Medium::Terminal { INDENT } else { "" };
     if !changes.is_empty() {
         page.verbatim("diff", |page| {
             for (tag, line) in changes {
@@ -151,6 +155,11 @@ fn also_tried(trial: &Trial) -> Option<String> {
         .then(|| held.into_iter().chain(others.into_iter().map(other)).chain(untried).join(" "))
 }
 
+/// The search that speaks against a trial: a variation's, if one refutes it.
+fn failed_search(trial: &Trial) -> &Exploration {
+    trial.refutation().map_or(&trial.exploration, |varied| &varied.exploration)
+}
+
 fn why_not(trial: &Trial) -> String {
     let exploration = &trial.exploration;
     if let Some(varied) = trial.refutation() {
@@ -221,6 +230,46 @@ pub fn text(advice: &Advice, engine: &Identity, second: Option<&Identity>, page:
     trials(advice, second, page, |_, _| {});
 }
 
+fn show_fix(
+    number: usize,
+    advice: &Advice,
+    trial: &Trial,
+    second: Option<&Identity>,
+    page: &mut Page,
+) {
+    let level = trial.exploration.level;
+    let is_about_level = |remedy: &Remedy| matches!(remedy, Remedy::Nothing | Remedy::Level(_));
+    let stays = if trial.remedies.iter().any(is_about_level) {
+        String::new()
+    } else if words::own_level(&trial.scenario, level).is_some() {
+        ", at the levels that the script sets".into()
+    } else {
+        format!(", at {}", level.spoken())
+    };
+    page.hanging(&format!("{number:>2}.  "), INDENT, &format!("{}{stays}", trial.summary));
+    show_diff(advice, trial, page);
+    let confirmed = match (second, trial.confirmed) {
+        (Some(second), Some(_)) => format!(", and confirmed on {}", words::engine(second)),
+        (Some(second), None) => format!(", but could not be checked in full on {}", second.name),
+        (None, _) => String::new(),
+    };
+    let (coverage, cost) = (explore::coverage(&trial.exploration), cost(trial));
+    page.hanging(INDENT, INDENT, &format!("Holds in {coverage}{confirmed}. Cost: {cost}."));
+    also_tried(trial).into_iter().for_each(|tried| page.hanging(INDENT, INDENT, &tried));
+}
+
+fn show_failure(advice: &Advice, trial: &Trial, page: &mut Page) {
+    page.hanging("  ✗  ", INDENT, &trial.summary);
+    if page.detail == Detail::Full {
+        show_diff(advice, trial, page);
+    }
+    page.hanging(INDENT, INDENT, &why_not(trial));
+    let finding = failed_search(trial).findings.first();
+    if let Some(finding) = finding.filter(|own| own.turns.len() <= page.detail.most(TURNS_SHOWN)) {
+        page.hanging(INDENT, "       ", &format!("In this order: {}", counterexample(finding)));
+    }
+}
+
 /// `after` may add to what is said of each trial.
 pub(super) fn trials(
     advice: &Advice,
@@ -235,47 +284,14 @@ pub(super) fn trials(
     {
         page.styled(Tone::Unsure, &format!("In all that follows, {caveat}"));
     }
-    let show_diff = |trial: &Trial, page: &mut Page| show_diff(advice, trial, page);
     match dead_end(advice) {
         Some(reason) => page.styled(Tone::Bad, reason.trim_end()),
         None => page.styled(Tone::Good, "What holds, least intrusive first"),
     }
-    let is_brief = page.detail == Detail::Brief;
-    let most = if is_brief { SHOWN } else { usize::MAX };
+    let most = page.detail.most(SHOWN);
     for (at, trial) in advice.fixes().take(most).enumerate() {
         page.gap();
-        let stays = if trial
-            .remedies
-            .iter()
-            .any(|remedy| matches!(remedy, Remedy::Nothing | Remedy::Level(_)))
-        {
-            String::new()
-        } else if words::own_level(&trial.scenario, trial.exploration.level).is_some() {
-            ", at the levels that the script sets".into()
-        } else {
-            format!(", at {}", trial.exploration.level.spoken())
-        };
-        page.hanging(&format!("{:>2}.  ", at + 1), "     ", &format!("{}{stays}", trial.summary));
-        show_diff(trial, page);
-        let confirmed = match (second, trial.confirmed) {
-            (Some(second), Some(_)) => {
-                format!(", and confirmed on {}", words::engine(second))
-            }
-            (Some(second), None) => {
-                format!(", but could not be checked in full on {}", second.name)
-            }
-            (None, _) => String::new(),
-        };
-        page.hanging(
-            "     ",
-            "     ",
-            &format!(
-                "Holds in {}{confirmed}. Cost: {}.",
-                explore::coverage(&trial.exploration),
-                cost(trial)
-            ),
-        );
-        also_tried(trial).into_iter().for_each(|tried| page.hanging("     ", "     ", &tried));
+        show_fix(at + 1, advice, trial, second, page);
         after(trial, page);
         spellings::show(trial, advice.profile, page);
     }
@@ -300,22 +316,7 @@ pub(super) fn trials(
             page.title("What does not");
             page.gap();
         }
-        page.hanging("  ✗  ", "     ", &trial.summary);
-        if !is_brief {
-            show_diff(trial, page);
-        }
-        page.hanging("     ", "     ", &why_not(trial));
-        let exploration =
-            trial.refutation().map_or(&trial.exploration, |varied| &varied.exploration);
-        if let Some(finding) =
-            exploration.findings.first().filter(|finding| !is_brief || finding.turns.len() <= 16)
-        {
-            page.hanging(
-                "     ",
-                "       ",
-                &format!("In this order: {}", counterexample(finding)),
-            );
-        }
+        show_failure(advice, trial, page);
         after(trial, page);
     }
     let [hold, fail] =

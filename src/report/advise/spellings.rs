@@ -6,6 +6,7 @@ use heck::ToKebabCase;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::INDENT;
 use crate::advise::{Remedy, Trial};
 use crate::engine::{Dialect, Profile};
 use crate::report::{Medium, Page};
@@ -80,7 +81,7 @@ pub fn of(trial: &Trial, profile: &Profile) -> Vec<&'static Spelling> {
 
 pub fn show(trial: &Trial, profile: &Profile, page: &mut Page) {
     let (found, indent) =
-        (of(trial, profile), if page.medium == Medium::Terminal { "     " } else { "" });
+        (of(trial, profile), if page.medium == Medium::Terminal { INDENT } else { "" });
     if !found.is_empty() {
         page.hanging(indent, indent, "In an ORM, with your own names:");
         page.verbatim("", |page| {
