@@ -4,9 +4,11 @@
 //! contradict the first run merely because they differ.
 
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use itertools::Itertools;
+use jiff::civil::{DateTime, Time};
+use regex_lite::Regex;
 
 use crate::engine::Engine;
 use crate::scenario::Scenario;
@@ -73,6 +75,30 @@ impl Volatility {
     }
 }
 
+/// A replay follows its run at once, so the clock explains no greater shift than this.
+const LONGEST_SHIFT_SECONDS: i64 = 180;
+
+/// Whether the clock and chance could be all that tells two cells apart. A date that the script has
+/// computed looks as fresh as the clock's, and a document may hold a counter beside its time.
+pub fn could_be_one_value(a: &str, b: &str) -> bool {
+    static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
+        let (uuid, time) = (r"[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}", r"\d\d(:\d\d)+(\.\d+)?");
+        Regex::new(&format!(r"(?i){uuid}|\d{{4}}-\d\d-\d\d([ T]{time})?|{time}"))
+            .expect("the pattern is valid")
+    });
+    let shift = |a: &str, b: &str| match (a.parse::<DateTime>(), b.parse::<DateTime>()) {
+        (Ok(a), Ok(b)) => Some(a.duration_until(b)),
+        _ => Some(a.parse::<Time>().ok()?.duration_until(b.parse::<Time>().ok()?)),
+    };
+    let mut shifts = SHAPES
+        .find_iter(a)
+        .zip(SHAPES.find_iter(b))
+        .filter_map(|(a, b)| shift(a.as_str(), b.as_str()));
+    a == b
+        || (SHAPES.split(a).eq(SHAPES.split(b))
+            && shifts.all(|shift| shift.as_secs().abs() <= LONGEST_SHIFT_SECONDS))
+}
+
 /// Shapes, in which `#` is a digit, each with the length of the start by which a value is known.
 const FRACTION: (&str, usize) = (":##.###", 7);
 const DATE: (&str, usize) = ("####-##-##", 10);
@@ -116,5 +142,26 @@ impl Spelled {
             found.collect()
         };
         self.starts.get_or_init(find_all).contains(start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_identifiers_and_nearby_times_may_differ() {
+        for (a, b, expected) in [
+            ("2031-05-06 07:08:09.5+00", "2031-05-06 07:08:12+00", true),
+            ("2031-05-06 07:08:09", "2031-05-06 08:08:09", false),
+            ("2031-05-06", "2031-06-05", false),
+            ("07:08:09.25", "07:08:10.5", true),
+            ("07:08:09", "08:08:09", false),
+            ("0b9e4c1a-77d2-4f0e-9a31-5c2d8e6f1a40", "f3a1d2c4-0e5b-4a67-8c90-1b2c3d4e5f60", true),
+            ("[2031-05-06T07:08:09.1, 1]", "[2031-05-06T07:08:09.2, 1]", true),
+            ("[2031-05-06T07:08:09.1, 1]", "[2031-05-06T07:08:09.2, 2]", false),
+        ] {
+            assert_eq!(could_be_one_value(a, b), expected, "{a} and {b}");
+        }
     }
 }

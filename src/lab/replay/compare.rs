@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::engine::{Cell, Engine, Reply, Request, SessionId, TextRow};
 use crate::error::Result;
 use crate::lab::trace::Op;
-use crate::lab::volatility::Volatility;
+use crate::lab::volatility::{Volatility, could_be_one_value};
 use crate::sql::facts::{Facts, RowOrder};
 use crate::sql::token;
 
@@ -194,6 +194,7 @@ impl Renaming {
                 .iter()
                 .any(|(other, image)| *image == replay && !is_same_reading(other, &run));
             if taken
+                || !could_be_one_value(&run, &replay)
                 || !is_same_reading(
                     self.to_replay.entry(run).or_insert_with(|| replay.clone()),
                     &replay,
