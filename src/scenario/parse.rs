@@ -35,6 +35,7 @@ struct Reader<'a> {
     mentions: Vec<(SessionId, Range<usize>)>,
     /// The sessions that an unlabelled statement continues. None until the first step.
     current: Vec<SessionId>,
+    follows_invariant: bool,
 }
 
 pub fn too_long(name: &str) -> Error {
@@ -169,6 +170,7 @@ pub fn scenario(name: &str, file: Arc<SourceFile>, mut includes: Includes) -> Re
         setup_text: String::new(),
         mentions: Vec::new(),
         current: Vec::new(),
+        follows_invariant: false,
     };
     let mut waiting = places.into_iter().zip(&sources).peekable();
     let (mut steps_start, mut setup_end) = (None, None);
@@ -260,7 +262,15 @@ impl Reader<'_> {
         } else if let Some(stray) = stray {
             return Err(self.error("a semicolon is missing before this label", stray.span.clone()));
         }
+        let is_invariant = label == Some(Label::Invariant);
+        let follows_invariant = std::mem::replace(&mut self.follows_invariant, is_invariant);
         match label {
+            // It would pass for setup or for a step, and its answer would never be looked at.
+            None if follows_invariant && Facts::of(text, tokens).is_condition => {
+                return Err(self
+                    .error("`invariant:` takes one query, so this one would not be checked", span)
+                    .help("start it with `invariant:` too, or with its session's name"));
+            }
             Some(Label::Invariant) => return self.invariant(tokens, span.start),
             Some(Label::Replica) => {
                 let paused = [true, false].into_iter().find(|paused| {

@@ -58,6 +58,8 @@ fn mistakes_in_a_scenario_point_at_their_line() {
         ("INSERT INTO t VALUES (1), (1); a: BEGIN;", "duplicate key"),
         ("invariant: SELECT 5; a: BEGIN;", "true or false"),
         ("invariant: DELETE FROM t; a: BEGIN;", "only reads"),
+        ("invariant: SELECT 1 = 1; SELECT count(*) = 1 FROM t; a: BEGIN;", "takes one query"),
+        ("a: BEGIN; invariant: SELECT 1 = 1; SELECT count(*) = 1 FROM t;", "takes one query"),
         ("a@standby: BEGIN;", "can be `@replica`"),
     ] {
         with_input(&["run", "-"], format!("CREATE TABLE t (id int PRIMARY KEY);\n{second_line}"))
