@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::files::Source;
 use super::{Rules, Scenario, Spec, Statement, StepId, Turn, parse};
 use crate::engine::SessionId;
-use crate::error::{Result, SourceFile};
+use crate::error::{Error, Result, SourceFile};
 use crate::sql::command::Command;
 
 impl Scenario {
@@ -114,69 +114,80 @@ impl Scenario {
 impl Spec {
     /// Its sessions as a scenario, and how many of that scenario's first steps are their setups.
     pub fn as_scenario(&self) -> Result<(Arc<Scenario>, usize)> {
+        let labels = self.base.sessions.indices().map(|session| self.base.label(Some(session)));
+        if let Some(label) = labels.duplicates().next() {
+            return Err(Error::new(format!("two sessions would both be `{label}` in a scenario"))
+                .help("give one of them another name"));
+        }
         let lines = self.lines();
         let prelude = lines.iter().take_while(|line| line.step.is_none()).count();
         Ok((self.base.written_with(lines.iter().map(|line| (line.session, line.sql)))?, prelude))
     }
 
     /// The names of its steps, for an order of that scenario's. There are none if the order has a
-    /// cue, or breaks up a step of several statements.
+    /// cue, breaks up a step of several statements, or has a teardown before a step.
     pub fn permutation(&self, turns: &[Turn]) -> Option<Vec<&str>> {
         let lines = self.lines();
         let order: Vec<StepId> = turns.iter().map(|turn| turn.step()).collect::<Option<_>>()?;
-        let steps = order.iter().filter_map(|at| lines[at.index()].step).dedup().collect_vec();
+        let played = order.iter().map(|at| lines[at.index()].step).skip_while(Option::is_none);
+        let mut played = played.dedup().collect_vec();
+        played.pop_if(|last| last.is_none());
+        let steps: Vec<StepId> = played.into_iter().collect::<Option<_>>()?;
         let names = steps.iter().filter_map(|step| self.base.steps[*step].name());
         steps.iter().all_unique().then(|| names.collect())
     }
 
     fn lines(&self) -> Vec<Line<'_>> {
-        let base = &self.base;
-        let setups =
-            base.fixture.iter().flat_map(|fixture| fixture.session_setups.iter_enumerated());
-        let setups = setups
-            .flat_map(|(session, block)| {
-                block.iter().map(move |statement| (Some(session), statement))
-            })
-            .collect_vec();
-        let mut lines = setups
-            .iter()
-            .map(|(session, statement)| Line {
-                session: *session,
-                step: None,
-                sql: &statement.sql.text,
-            })
-            .collect_vec();
-        let begins = |statement: &Statement| matches!(statement.command, Command::Begin(_));
-        for (at, step) in base.steps.iter_enumerated() {
-            let own = base
-                .steps
-                .iter()
-                .filter(|other| other.session == step.session)
-                .flat_map(|other| other.statements());
-            let own_setup = setups
-                .iter()
-                .filter(|(session, _)| *session == step.session)
-                .map(|(_, statement)| *statement);
-            let is_implicit_block =
-                step.statements().len() > 1 && !own.chain(own_setup).any(begins);
-            let statements = step.statements().iter().map(|statement| &*statement.sql.text);
-            let block = is_implicit_block
-                .then_some("BEGIN")
-                .into_iter()
-                .chain(statements)
-                .chain(is_implicit_block.then_some("COMMIT"));
-            lines.extend(block.map(|sql| Line { session: step.session, step: Some(at), sql }));
+        let (base, mut lines) = (&self.base, Vec::new());
+        let Some(fixture) = &base.fixture else { return lines };
+        for (session, setup) in fixture.session_setups.iter_enumerated() {
+            lines.extend(setup.iter().map(|statement| Line::outside_steps(session, statement)));
+        }
+        for (session, setup) in fixture.session_setups.iter_enumerated() {
+            let mut in_block = setup.iter().fold(false, is_in_block_after);
+            for at in base.program(session) {
+                let statements = base.steps[at].statements();
+                let is_implicit_block = statements.len() > 1
+                    && !in_block
+                    && !statements.iter().any(|sent| matches!(sent.command, Command::Begin(_)));
+                in_block = statements.iter().fold(in_block, is_in_block_after);
+                let block = itertools::chain!(
+                    is_implicit_block.then_some("BEGIN"),
+                    statements.iter().map(|statement| &*statement.sql.text),
+                    is_implicit_block.then_some("COMMIT"),
+                );
+                lines.extend(block.map(|sql| Line { session: Some(session), step: Some(at), sql }));
+            }
+            // Any other teardown only tidies up, and what is left open is rolled back anyway.
+            let teardown = &fixture.session_teardowns[session];
+            if teardown.iter().any(|sent| matches!(sent.command, Command::Commit { .. })) {
+                lines.extend(teardown.iter().map(|sent| Line::outside_steps(session, sent)));
+            }
         }
         lines
+    }
+}
+
+fn is_in_block_after(in_block: bool, statement: &Statement) -> bool {
+    match statement.command {
+        Command::Begin(_) => true,
+        Command::Commit { chain } | Command::Rollback { chain } => chain,
+        _ => in_block,
     }
 }
 
 /// A statement of a spec, as a step of its scenario.
 struct Line<'a> {
     session: Option<SessionId>,
-    /// `None` for a session's setup.
+    /// `None` for a session's setup or teardown.
     step: Option<StepId>,
     sql: &'a str,
+}
+
+impl<'a> Line<'a> {
+    fn outside_steps(session: SessionId, statement: &'a Statement) -> Self {
+        Self { session: Some(session), step: None, sql: &statement.sql.text }
+    }
 }
 
 #[cfg(test)]

@@ -12,5 +12,6 @@ mod properties;
 mod register_oracle;
 mod replicate;
 mod schedules;
+mod specs;
 #[path = "../support/mod.rs"]
 mod support;
