@@ -266,7 +266,7 @@ impl Reader<'_> {
         let follows_invariant = std::mem::replace(&mut self.follows_invariant, is_invariant);
         match label {
             // It would pass for setup or for a step, and its answer would never be looked at.
-            None if follows_invariant && Facts::of(text, tokens).is_condition => {
+            None if follows_invariant && is_condition(text, tokens) => {
                 return Err(self
                     .error("`invariant:` takes one query, so this one would not be checked", span)
                     .help("start it with `invariant:` too, or with its session's name"));
@@ -484,6 +484,11 @@ impl Reader<'_> {
         self.invariants.push(Invariant { name, query });
         Ok(())
     }
+}
+
+fn is_condition(text: &str, tokens: &[Token]) -> bool {
+    let facts = tokens[0].is_any("select with").then(|| Facts::of(text, tokens));
+    facts.is_some_and(|facts| facts.is_condition && !facts.writes)
 }
 
 fn is_rule(tokens: &[Token]) -> bool {
