@@ -31,7 +31,7 @@ impl Variation {
         tables: &[TableInfo],
     ) -> Result<Option<Arc<Scenario>>> {
         // Each step gets a line of its own, so that sessions can differ.
-        let apart = scenario.rescheduled(&Vec::from_iter(scenario.steps.indices()))?;
+        let apart = scenario.with_steps_apart()?;
         let edits = match self {
             Self::Doubled(name) => apart
                 .sessions

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::engine::{TableInfo, TextRow};
-use crate::scenario::{Scenario, Statement};
+use crate::scenario::{Scenario, Statement, Step};
 use crate::sql::command::Command;
 use crate::sql::facts::RowOrder;
 use crate::sql::object::{self, Name};
@@ -51,10 +51,7 @@ pub fn tables_that_only_hold_them(
         tables: holders.iter().map(|table| tables[*table].bare_name()).collect(),
     };
 
-    let conditions = scenario
-        .steps
-        .iter()
-        .flat_map(|step| step.templates().take(step.templates().count() - step.statements().len()));
+    let conditions = scenario.steps.iter().flat_map(Step::conditions);
     let conditions = conditions.map(|condition| lex(&condition.text)).collect_vec();
     let schema = scenario
         .setup

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::engine::{Engine, SessionId};
 use crate::error::{Error, Result};
-use crate::scenario::{Action, Scenario, Statement, Template};
+use crate::scenario::{Scenario, Statement, Template};
 use crate::sql::command::Command;
 use crate::sql::{Cause, SqlError, SqlState, bind};
 
@@ -55,12 +55,7 @@ pub fn check(scenario: &Scenario, engine: &mut dyn Engine) -> Result<()> {
                 .at(&scenario.file, variable.span.clone()));
             }
         }
-        let assertion =
-            if let Action::Assert(condition) = &step.action { Some(condition) } else { None };
-        step.guard
-            .iter()
-            .chain(assertion)
-            .try_for_each(|condition| check_condition(condition, scenario))?;
+        step.conditions().try_for_each(|condition| check_condition(condition, scenario))?;
         for statement in step.statements() {
             match &described[&statement.sql.text] {
                 Ok(Some(columns)) => bound

@@ -257,6 +257,22 @@ impl Statement {
         Self { sql, command, facts: Arc::new(facts), origin: Origin::Script }
     }
 
+    /// A setup can be megabytes of rows, and nothing is judged by what its statements do. So they
+    /// are not parsed.
+    fn of_setup(
+        sql: Template,
+        text: &str,
+        tokens: &[Token],
+        definitions: &mut Definitions,
+    ) -> Self {
+        let command = Command::of(text, tokens);
+        let facts = match command {
+            Command::Schema => definitions.define(tokens),
+            _ => definitions.complete(Facts::of_tokens(tokens), tokens),
+        };
+        Self { sql, command, facts: Arc::new(facts), origin: Origin::Script }
+    }
+
     /// The request for it, with `sql` as its text once variables are filled in.
     pub fn request_with(&self, sql: Arc<str>) -> Request {
         Request {
@@ -355,12 +371,7 @@ impl Scenario {
 
     /// The levels that it spells out, which then win over the run's.
     pub fn own_levels(&self) -> impl Iterator<Item = Isolation> {
-        self.later_statements().filter_map(|statement| match &statement.command {
-            Command::Begin(modes)
-            | Command::SetTransaction(modes)
-            | Command::SetSessionModes(modes) => modes.isolation,
-            _ => None,
-        })
+        self.later_statements().filter_map(|statement| statement.command.isolation())
     }
 
     /// MySQL's statement, not the function.
@@ -443,13 +454,20 @@ impl Step {
         if let Action::Cue(cue) = self.action { Some(cue) } else { None }
     }
 
-    /// Its guard, and its condition or SQL.
-    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+    /// That of its first statement.
+    pub fn command(&self) -> Option<&Command> {
+        self.statements().first().map(|statement| &statement.command)
+    }
+
+    /// Its guard and its assertion.
+    pub fn conditions(&self) -> impl Iterator<Item = &Template> {
         let assertion =
             if let Action::Assert(condition) = &self.action { Some(condition) } else { None };
-        self.guard
-            .iter()
-            .chain(assertion)
-            .chain(self.statements().iter().map(|statement| &statement.sql))
+        self.guard.iter().chain(assertion)
+    }
+
+    /// Its conditions, and then its SQL.
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.conditions().chain(self.statements().iter().map(|statement| &statement.sql))
     }
 }

@@ -15,7 +15,7 @@ use super::{
     Action, Cue, Heading, Invariant, MAX_SESSIONS, MAX_STEPS, Rules, Scenario, Session, Statement,
     Step, Template, Unit, hermitage,
 };
-use crate::engine::{Origin, SessionId};
+use crate::engine::SessionId;
 use crate::error::{Error, Result, SourceFile};
 use crate::sql::command::Command;
 use crate::sql::facts::{Definitions, Facts};
@@ -308,17 +308,10 @@ impl Reader<'_> {
             .try_for_each(|session| self.push(Some(session), guard.clone(), action.clone(), tokens))
     }
 
-    /// A setup can be megabytes of rows, and nothing is judged by what its statements do. So they
-    /// are not parsed here.
     fn setup_statement(&mut self, tokens: &[Token]) -> Result<()> {
         let sql = self.without_variables(tokens, "the setup")?;
-        let command = Command::of(&self.file.text, tokens);
-        let facts = match command {
-            Command::Schema => self.definitions.define(tokens),
-            _ => self.definitions.complete(Facts::of_tokens(tokens), tokens),
-        };
         self.setup_text += &format!("{};\n", sql.text);
-        self.setup.push(Statement { sql, command, facts: Arc::new(facts), origin: Origin::Script });
+        self.setup.push(Statement::of_setup(sql, &self.file.text, tokens, &mut self.definitions));
         Ok(())
     }
 

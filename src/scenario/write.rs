@@ -35,14 +35,19 @@ impl Scenario {
 
     /// A whole scenario that has just these steps, in this order.
     pub fn rescheduled(&self, steps: &[StepId]) -> Result<Arc<Self>> {
-        self.written_with(steps.iter().map(|at| (self.steps[*at].session, &*self.steps[*at].text)))
+        self.in_turns(&steps.iter().copied().map(Turn::Step).collect_vec())
+    }
+
+    /// The same scenario, with a line and a label for each step.
+    pub fn with_steps_apart(&self) -> Result<Arc<Self>> {
+        self.written_with(self.steps.iter().map(|step| (step.session, &*step.text)))
     }
 
     /// The same scenario as a text that statements can be added to: with labels, and with the rules
     /// that came from flags.
     pub fn with_labels(self: &Arc<Self>) -> Result<Arc<Self>> {
         if self.is_tagged || self.with_text(self.file.text.clone())?.rules != self.rules {
-            self.rescheduled(&Vec::from_iter(self.steps.indices()))
+            self.with_steps_apart()
         } else {
             Ok(self.clone())
         }

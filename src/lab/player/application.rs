@@ -203,7 +203,7 @@ impl Application {
     }
 
     fn skip_by_flow(&mut self, step: &Step, in_block: bool) -> Option<Skip> {
-        let command = step.statements().first().map(|statement| &statement.command);
+        let command = step.command();
         let ends = command.is_some_and(Command::ends_transaction);
         let recovers =
             matches!(command, Some(Command::RollbackTo(_))) || matches!(step.action, Action::Retry);

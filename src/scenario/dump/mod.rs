@@ -17,7 +17,7 @@ use super::{Statement, Template};
 use crate::engine::{Dialect, Origin};
 use crate::error::{Error, Result, SourceFile};
 use crate::sql::command::Command;
-use crate::sql::facts::{Definitions, Facts};
+use crate::sql::facts::Definitions;
 use crate::sql::object;
 use crate::sql::token::{self, Token};
 use reach::Links;
@@ -205,8 +205,7 @@ impl Dumps {
     }
 
     fn tokens(&self, sql: &str) -> Vec<Token> {
-        let is_rows = sql.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("insert"));
-        let read = if is_rows && sql.len() > LONGEST_READ {
+        let read = if rows::is_insert(sql) && sql.len() > LONGEST_READ {
             sql.split('(').next().unwrap_or(sql)
         } else {
             sql
@@ -224,7 +223,7 @@ impl Dumps {
                 .help("the dump may have been cut off")
         };
         while let Some(piece) = splitter.next().map_err(cut_off)? {
-            let (Piece::Sql(span) | Piece::Meta(span) | Piece::Copy { head: span, .. }) = &piece;
+            let span = piece.span();
             let written = &file.text[span.clone()];
             if let Piece::Meta(_) = piece {
                 match written.split_whitespace().next().unwrap_or_default() {
@@ -285,8 +284,7 @@ impl Dumps {
     }
 
     fn statements_of(&mut self, file: &Arc<SourceFile>, candidate: &Candidate) -> Vec<Statement> {
-        let (Piece::Sql(span) | Piece::Meta(span) | Piece::Copy { head: span, .. }) =
-            &candidate.piece;
+        let span = candidate.piece.span();
         let written = &file.text[span.clone()];
         let texts = match &candidate.piece {
             Piece::Copy { rows, .. } => {
@@ -306,14 +304,9 @@ impl Dumps {
         origin: Origin,
     ) -> Statement {
         let tokens = self.tokens(sql);
-        let command = Command::of(sql, &tokens);
-        let facts = match command {
-            Command::Schema => self.definitions.define(&tokens),
-            _ => self.definitions.complete(Facts::of_tokens(&tokens), &tokens),
-        };
-        let sql =
+        let template =
             Template { text: sql.into(), span, variables: Vec::new(), file: Some(file.clone()) };
-        Statement { sql, command, facts: Arc::new(facts), origin }
+        Statement { origin, ..Statement::of_setup(template, sql, &tokens, &mut self.definitions) }
     }
 }
 

@@ -6,6 +6,10 @@ use crate::sql::token::quote_text;
 
 const ROWS_IN_A_STATEMENT: usize = 1000;
 
+pub fn is_insert(sql: &str) -> bool {
+    sql.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("insert"))
+}
+
 /// `target` is the table and its columns. Like COPY, these may fill an identity column.
 pub fn inserts(target: &str, rows: &str) -> Vec<String> {
     let row = |line: &str| format!("({})", line.split('\t').map(literal).join(", "));

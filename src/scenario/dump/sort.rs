@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::rows;
 use crate::engine::{Dialect, Origin};
 use crate::sql::object::{self, Name, Object, ObjectKind};
 use crate::sql::token::{self, Token};
@@ -146,8 +147,7 @@ pub fn unwrapped(sql: &str) -> Cow<'_, str> {
         );
         Regex::new(&pattern).expect("the pattern is valid")
     });
-    let is_rows = sql.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("insert"));
-    if is_rows { sql.into() } else { WRAPPING.replace_all(sql, "$1") }
+    if rows::is_insert(sql) { sql.into() } else { WRAPPING.replace_all(sql, "$1") }
 }
 
 /// The database that a header of MySQL's chooses. Views and routines may name it too.

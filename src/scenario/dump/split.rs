@@ -16,6 +16,14 @@ pub enum Piece {
     },
 }
 
+impl Piece {
+    /// Without the rows of a COPY.
+    pub fn span(&self) -> &Range<usize> {
+        let (Self::Sql(span) | Self::Meta(span) | Self::Copy { head: span, .. }) = self;
+        span
+    }
+}
+
 /// What was opened at this place and never closed.
 pub struct Unclosed(pub &'static str, pub usize);
 
