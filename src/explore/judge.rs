@@ -209,10 +209,7 @@ impl<'a> Judge<'a> {
             tally.doubt(Some(lab::UNLINKED_WRITE));
         }
         let shown = [
-            (
-                Kind::Invariant,
-                ending.invariants_hold.contains(&false) && trace.surrenders().next().is_none(),
-            ),
+            (Kind::Invariant, ending.breaks_an_invariant(trace)),
             (Kind::Assertion, trace.failed_assertions().next().is_some()),
             (Kind::NotSerializable, is_unserializable),
             (Kind::NotAtomic, atomicity == Some(Replay::Impossible)),

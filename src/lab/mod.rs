@@ -25,7 +25,7 @@ use crate::engine::{
     SessionSpec, Setup, SetupFailure, TableInfo, TextRow,
 };
 use crate::error::{Error, Result};
-use crate::scenario::{Invariant, Scenario, Statement, StepId};
+use crate::scenario::{Invariant, Scenario, Session, Statement, StepId};
 use crate::sql::access::Access;
 use crate::sql::command::{Command, Isolation};
 pub use graph::{Change, Cycle, Dependency, Graph, UnlinkedWrite};
@@ -45,6 +45,10 @@ const SERIAL_ORDERS: usize = 24;
 
 /// With more steps than this, a replay is worth sparing the orders that make no difference.
 const FEW_STEPS: usize = 24;
+
+/// For what the lab sends once the script's sessions have ended.
+const OWN_SESSION: SessionSpec =
+    SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false };
 
 /// Why a run has no verdict, though each of its transactions has.
 pub const UNLINKED_WRITE: &str = "a session reads a row and overwrites it in a later transaction, and \
@@ -300,22 +304,34 @@ impl Experiment {
 
     /// Starts a run from the first state.
     pub fn start(&self, engine: &mut dyn Engine) -> Result<Player> {
-        let has_log = self.reset(engine)?.log_gap.is_none() && self.setup.log_writes;
-        self.open_sessions(engine, true)?;
+        let has_log = self.reset_and_has_log(engine)?;
+        self.player(engine, has_log)
+    }
+
+    fn reset_and_has_log(&self, engine: &mut dyn Engine) -> Result<bool> {
+        Ok(self.reset(engine)?.log_gap.is_none() && self.setup.log_writes)
+    }
+
+    /// Opens the sessions on an engine that has just been loaded.
+    fn player(&self, engine: &mut dyn Engine, has_log: bool) -> Result<Player> {
+        self.open_sessions(engine, |session| session.on_replica)?;
         Ok(Player::new(self, engine.identity().profile.dialect, has_log))
     }
 
-    fn open_sessions(&self, engine: &mut dyn Engine, with_replica: bool) -> Result<()> {
-        self.scenario.sessions.iter().try_for_each(|session| {
-            let (name, isolation) = (&session.name, self.level.isolation);
-            engine
-                .open(&SessionSpec {
-                    name,
-                    isolation,
-                    on_replica: session.on_replica && with_replica,
-                })
-                .map(drop)
-        })
+    fn open_sessions(
+        &self,
+        engine: &mut dyn Engine,
+        on_replica: fn(&Session) -> bool,
+    ) -> Result<()> {
+        let isolation = self.level.isolation;
+        for session in &self.scenario.sessions {
+            engine.open(&SessionSpec {
+                name: &session.name,
+                isolation,
+                on_replica: on_replica(session),
+            })?;
+        }
+        Ok(())
     }
 
     /// The first few orders of whole sessions.
@@ -415,11 +431,8 @@ impl Experiment {
                 .collect();
             return Ok((trace, frames));
         }
-        self.open_sessions(engine, true)?;
-        let (mut player, mut frames) = (
-            Player::new(self, engine.identity().profile.dialect, has_log).explaining_waits(),
-            Vec::new(),
-        );
+        let (mut player, mut frames) =
+            (self.player(engine, has_log)?.explaining_waits(), Vec::new());
         for step in steps {
             self.cancel.check()?;
             player.feed(engine, step)?;
@@ -463,16 +476,12 @@ impl Experiment {
         trace: &Trace,
         ending: &Ending,
     ) -> Result<Option<Replay>> {
-        let is_asked = trace.has_request_in_parts() && trace.surrenders().next().is_none();
+        let is_asked = trace.has_request_in_parts() && !trace.gave_up();
         is_asked.then(|| replay::of_requests(self, engine, trace, &ending.rows)).transpose()
     }
 
     pub fn holds(&self, engine: &mut dyn Engine, invariant: &Invariant) -> Result<bool> {
-        let session = engine.open(&SessionSpec {
-            name: "",
-            isolation: Isolation::ReadCommitted,
-            on_replica: false,
-        })?;
+        let session = engine.open(&OWN_SESSION)?;
         let reply = engine
             .run_alone(session, &invariant.query.request())?
             .ok_or_else(|| Error::new("an invariant waits for a lock"))?;

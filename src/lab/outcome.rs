@@ -1,6 +1,6 @@
 //! A run in one word.
 
-use super::{Op, Replay, Run};
+use super::{Ending, Op, Replay, Run, Trace};
 use crate::engine::Fallout;
 use crate::sql::{Cause, SqlError};
 
@@ -22,15 +22,21 @@ pub enum Prevention<'a> {
     Snapshot,
 }
 
+impl Ending {
+    /// The invariants speak of sessions that finish.
+    pub fn breaks_an_invariant(&self, trace: &Trace) -> bool {
+        self.invariants_hold.contains(&false) && !trace.gave_up()
+    }
+}
+
 impl Run {
     pub fn breaks_a_rule(&self) -> bool {
-        (self.ending.invariants_hold.contains(&false) && !self.gave_up())
+        self.ending.breaks_an_invariant(&self.trace)
             || self.trace.failed_assertions().next().is_some()
     }
 
-    /// Whether a session ran out of retries. The invariants speak of sessions that finish.
     pub fn gave_up(&self) -> bool {
-        self.trace.surrenders().next().is_some()
+        self.trace.gave_up()
     }
 
     pub fn verdict(&self) -> Verdict<'_> {

@@ -128,15 +128,7 @@ impl Recorder {
         mut request: Request,
         sender: Sender,
     ) -> Result<()> {
-        let modes = match &request.command {
-            Command::Begin(modes)
-            | Command::SetTransaction(modes)
-            | Command::SetSessionModes(modes) => Some(modes),
-            _ => None,
-        };
-        if self.ssi_off
-            && modes.is_some_and(|modes| modes.isolation == Some(Isolation::Serializable))
-        {
+        if self.ssi_off && request.command.isolation() == Some(Isolation::Serializable) {
             request = Request::new(
                 &request.sql.to_ascii_lowercase().replace("serializable", "repeatable read"),
             );

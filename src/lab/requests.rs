@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::recorder::Recorder;
 use super::trace::{Op, Trace};
 use crate::engine::{SessionId, TextRow};
 use crate::scenario::{StepId, Unit};
@@ -49,14 +48,6 @@ fn changed_nothing_for_trying(trace: &Trace, session: SessionId) -> bool {
 ///
 /// This is only a hint, cheap enough for every run of a search. The graph tells whether the read
 /// was of that row. Without a write log, any write of another session's counts.
-pub fn overwrites<'a>(
-    recorder: &'a Recorder,
-    op: &'a Op,
-) -> Vec<(Option<StepId>, Option<&'a TextRow>)> {
-    let trace = &recorder.trace;
-    if recorder.scenario.rules.unit.is_some() { Vec::new() } else { overwrites_in(trace, op) }
-}
-
 pub fn overwrites_in<'a>(
     trace: &'a Trace,
     op: &'a Op,

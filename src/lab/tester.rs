@@ -6,11 +6,11 @@ use std::sync::Arc;
 use index_vec::IndexVec;
 
 use super::trace::{Sender, Trace};
-use super::{Experiment, Player};
-use crate::engine::{Answer, Engine, Runner, SessionId, SessionSpec, Setup};
+use super::{Experiment, OWN_SESSION, Player};
+use crate::engine::{Answer, Engine, Runner, SessionId, Setup};
 use crate::error::{Error, Result};
 use crate::scenario::{Action, Fixture, Marker, Scenario, Statement, StepId};
-use crate::sql::command::{Command, Isolation};
+use crate::sql::command::Command;
 use crate::sql::{SqlError, SqlState};
 
 /// What isolationtester would print, in its order.
@@ -72,11 +72,7 @@ pub fn transcript(experiment: &Experiment, engine: &mut dyn Engine) -> Result<Ve
     // The next load empties the database anyway, so the teardown matters only for what it prints.
     if fixture.teardown.last().is_some_and(|last| last.command == Command::Data) {
         engine.close_sessions()?;
-        let session = engine.open(&SessionSpec {
-            name: "",
-            isolation: Isolation::ReadCommitted,
-            on_replica: false,
-        })?;
+        let session = engine.open(&OWN_SESSION)?;
         let replies = fixture
             .teardown
             .iter()
@@ -101,11 +97,9 @@ impl<'a> Tester<'a> {
         has_log: bool,
         tolerates: fn(&SqlError) -> bool,
     ) -> Result<Self> {
-        experiment.open_sessions(engine, true)?;
         let scenario = experiment.scenario.clone();
         Ok(Self {
-            player: Player::new(experiment, engine.identity().profile.dialect, has_log)
-                .tolerating(tolerates),
+            player: experiment.player(engine, has_log)?.tolerating(tolerates),
             sessions: scenario.sessions.iter().map(|_| Client::default()).collect(),
             engine,
             scenario,

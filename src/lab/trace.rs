@@ -297,6 +297,11 @@ impl Trace {
         })
     }
 
+    /// Whether a session ran out of retries.
+    pub fn gave_up(&self) -> bool {
+        self.surrenders().next().is_some()
+    }
+
     /// Whether a retry followed this op's failure.
     pub fn is_retried(&self, op: &Op) -> bool {
         op.sent.txn.is_some_and(|txn| self.transactions[txn].is_retried)

@@ -246,7 +246,10 @@ impl Application {
 
     pub fn take_in(&mut self, op: &Op, recorder: &mut Recorder) {
         let (sent, reply) = (&op.sent, &op.reply);
-        let overwrites = requests::overwrites(recorder, op);
+        let overwrites = match recorder.scenario.rules.unit {
+            Some(_) => Vec::new(),
+            None => requests::overwrites_in(&recorder.trace, op),
+        };
         self.memory = digest(&(
             self.memory,
             sent.step,

@@ -27,7 +27,7 @@ const SERIAL_RUNS_KEPT: usize = 400;
 impl Search<'_> {
     /// Runs one transaction or request, and says whether it gave what it gave in the run.
     pub(super) fn attempt(&mut self, txn: TransactionId) -> Result<bool> {
-        let session = self.trace.transactions[txn].session;
+        let session = self.session(txn);
         let fits = if self.requests.contains(&session) {
             let agreement = match self.run_request(session)? {
                 Some(repeated) => request::compare(

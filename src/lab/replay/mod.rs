@@ -284,8 +284,7 @@ impl<'a> Search<'a> {
         if self.requests.is_empty() {
             return Ok(true);
         }
-        let sessions =
-            order.iter().map(|txn| self.trace.transactions[*txn].session).unique().collect_vec();
+        let sessions = order.iter().map(|txn| self.session(*txn)).unique().collect_vec();
         self.played = None;
         let agreement =
             draws::agree_in_real_order(self.experiment, self.engine.get(), self.trace, &sessions)?;
@@ -335,7 +334,7 @@ impl<'a> Search<'a> {
 
     /// Whether running it can change what those after it get.
     fn may_write(&self, txn: TransactionId) -> bool {
-        let session = self.trace.transactions[txn].session;
+        let session = self.session(txn);
         let is_part = |op: &Op| match self.requests.contains(&session) {
             true => op.sent.session == session,
             false => op.sent.txn == Some(txn),
@@ -365,9 +364,8 @@ impl<'a> Search<'a> {
             (self.renaming, self.settings_seen) =
                 (last.renaming.clone(), last.settings_seen.clone());
         } else {
-            self.has_log = self.experiment.reset(self.engine.get())?.log_gap.is_none()
-                && self.experiment.setup.log_writes;
-            self.experiment.open_sessions(self.engine.get(), false)?;
+            self.has_log = self.experiment.reset_and_has_log(self.engine.get())?;
+            self.experiment.open_sessions(self.engine.get(), |_| false)?;
             self.settings_seen = index_vec::index_vec![0; self.experiment.scenario.sessions.len()];
             self.renaming.forget();
         }
