@@ -29,11 +29,10 @@ pub fn among_requests(trace: &Trace, graph: &Graph) -> Graph {
         }
     }
     let is_lost_update = |(read, write): &(&Dependency, &Dependency)| {
-        let row = |dependency: &Dependency| dependency.change.as_ref().map(|change| change.row);
         (read.edge.kind, read.edge.predicate, write.edge.kind)
             == (EdgeKind::Rw, false, EdgeKind::Ww)
-            && (read.edge.from, read.edge.to, row(read))
-                == (write.edge.to, write.edge.from, row(write))
+            && (read.edge.from, read.edge.to, read.row())
+                == (write.edge.to, write.edge.from, write.row())
     };
     let lost_update =
         merged.dependencies.iter().cartesian_product(&merged.dependencies).find(is_lost_update);
@@ -88,10 +87,7 @@ fn name(
             }
             _ if is_plain_single
                 && edges.iter().all(|dependency| dependency.edge.kind != EdgeKind::Ww)
-                && edges
-                    .iter()
-                    .map(|dependency| dependency.change.as_ref().map(|change| change.row))
-                    .all_equal() =>
+                && edges.iter().map(Dependency::row).all_equal() =>
             {
                 ("non-repeatable read", edges)
             }

@@ -203,11 +203,7 @@ impl<'a> History<'a> {
 
     /// The cycle in which a reader goes on to overwrite the very change that it missed.
     pub fn lost_update(&self, read: &Dependency) -> Option<Vec<Dependency>> {
-        let row = read
-            .change
-            .as_ref()
-            .filter(|_| read.edge.kind == EdgeKind::Rw && !read.edge.predicate)?
-            .row;
+        let row = read.row().filter(|_| read.edge.kind == EdgeKind::Rw && !read.edge.predicate)?;
         let back = self
             .overwrites(row)
             .skip_while(|write| write.edge.from != read.edge.to)

@@ -76,6 +76,12 @@ pub struct Dependency {
     pub change: Option<Change>,
 }
 
+impl Dependency {
+    fn row(&self) -> Option<usize> {
+        self.change.as_ref().map(|change| change.row)
+    }
+}
+
 /// The write behind an edge: for wr the first transaction's, otherwise the second's.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
@@ -150,14 +156,14 @@ impl Graph {
         if dependency.edge.kind == EdgeKind::Rw && !self.missed_writes.iter().any(is_alike) {
             self.missed_writes.push(dependency.clone());
         }
-        let row = |dependency: &Dependency| dependency.change.as_ref().map(|change| change.row);
+
         let parallel = self
             .dependencies
             .iter()
             .filter(|known| known.edge == dependency.edge)
-            .map(row)
+            .map(Dependency::row)
             .collect_vec();
-        if parallel.len() < PARALLEL_EDGES && !parallel.contains(&row(&dependency)) {
+        if parallel.len() < PARALLEL_EDGES && !parallel.contains(&dependency.row()) {
             self.dependencies.push(dependency);
         }
     }

@@ -31,7 +31,7 @@ pub struct Oracle<'a> {
     /// For a statement that draws on the clock or on chance: the like values that rows really had.
     stored: Option<BTreeSet<&'a str>>,
     /// The state that gives the rows their order in the table, for a statement with a LIMIT.
-    pub layout: Option<State>,
+    layout: Option<State>,
     /// For each table, whether the statement can depend on it. The rows of others are never staged.
     is_in_sight: Vec<bool>,
     known: HashMap<State, Option<Effect>>,

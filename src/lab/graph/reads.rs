@@ -87,7 +87,7 @@ pub fn explain_all(
         };
         let effect = oracle.effect(&seen)?;
         let open_questions = &mut open_questions;
-        let reader =
+        let mut reader =
             Reader { oracle, evidence, history, graph, at, txn, seen, effect, open_questions };
         if saw_one_state { reader.find_edges()? } else { reader.find_edges_after_recheck()? }
     }
@@ -101,17 +101,13 @@ pub fn explain_all(
 }
 
 impl Reader<'_> {
-    fn find_edges(mut self) -> Result<()> {
-        self.follow_all()
-    }
-
     /// `seen` is the snapshot from before a wait. What the statement depends on there and another
     /// transaction changed meanwhile, it missed. The rows that it re-read tie it to that transaction
     /// the other way round: by the ww edges if it wrote them, and else by what it returned.
     fn find_edges_after_recheck(mut self) -> Result<()> {
         let (history, at, txn) = (self.history, self.at, self.txn);
         let known = self.graph.dependencies.len();
-        self.follow_all()?;
+        self.find_edges()?;
         let returned = self.evidence.trace.ops[at]
             .reply
             .outcome
@@ -153,7 +149,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn follow_all(&mut self) -> Result<()> {
+    fn find_edges(&mut self) -> Result<()> {
         let history = self.history;
         let (mut later, mut earlier) = (Vec::new(), Vec::new());
         for (row, &seen) in self.seen.clone().iter().enumerate() {

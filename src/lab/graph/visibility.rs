@@ -25,13 +25,20 @@ pub struct Viewer<'a> {
     pub txn: TransactionId,
 }
 
+/// A transaction's own writes that changed no value.
+#[derive(Clone, Copy, PartialEq)]
+enum IdleWrites {
+    Seen,
+    Unseen,
+}
+
 impl Viewer<'_> {
     pub fn explain(&self, oracle: &mut Oracle) -> Result<Option<State>> {
         let (history, op) = (self.history, &self.trace.ops[self.at]);
         let visibility = self.visibility;
         let expected = match visibility {
-            Visibility::Dirty => self.with_own_writes(|row| history.newest(row, self.at), true),
-            _ => self.as_of(self.snapshot_time(visibility)),
+            Visibility::Dirty => self.newest(),
+            _ => self.as_of(self.snapshot_time()),
         };
 
         // After a wait, a statement may have re-read some rows and kept its snapshot of others.
@@ -59,8 +66,10 @@ impl Viewer<'_> {
             .map(|txn| self.trace.transactions[txn].ended + 1)
             .filter(|time| *time <= self.at);
         // InnoDB does not make a new version for a write that changes nothing.
-        let without_idle_writes = self
-            .with_own_writes(|row| history.committed(row, self.snapshot_time(visibility)), false);
+        let without_idle_writes = self.with_own_writes(
+            |row| history.committed(row, self.snapshot_time()),
+            IdleWrites::Unseen,
+        );
         let candidates = [expected.clone(), without_idle_writes]
             .into_iter()
             .chain(
@@ -72,10 +81,7 @@ impl Viewer<'_> {
                     .chain([departures.clone()])
                     .map(mixture),
             )
-            .chain(
-                self.may_read_dirty
-                    .then(|| self.with_own_writes(|row| history.newest(row, self.at), true)),
-            )
+            .chain(self.may_read_dirty.then(|| self.newest()))
             .chain(commits.rev().chain([0]).map(|time| self.as_of(time)));
         for candidate in candidates.unique() {
             if oracle.reproduces(&candidate)? {
@@ -99,8 +105,8 @@ impl Viewer<'_> {
         .then(|| (0..history.rows.len()).map(version_of).collect())
     }
 
-    fn snapshot_time(&self, visibility: Visibility) -> usize {
-        let op = &self.trace.ops[self.at];
+    fn snapshot_time(&self) -> usize {
+        let (op, visibility) = (&self.trace.ops[self.at], self.visibility);
         let is_restart = |insight: &Insight| matches!(insight, Insight::Restarted { .. });
         match visibility {
             Visibility::Statement if op.reply.insights.iter().any(is_restart) => self.at,
@@ -128,11 +134,16 @@ impl Viewer<'_> {
     }
 
     fn as_of(&self, time: usize) -> State {
-        self.with_own_writes(|row| self.history.committed(row, time), true)
+        self.with_own_writes(|row| self.history.committed(row, time), IdleWrites::Seen)
+    }
+
+    /// With all that has been written, committed or not.
+    fn newest(&self) -> State {
+        self.with_own_writes(|row| self.history.newest(row, self.at), IdleWrites::Seen)
     }
 
     /// A transaction sees its own earlier writes. And whatever a statement overwrote, it must have seen.
-    fn with_own_writes(&self, others: impl Fn(usize) -> usize, idle_ones_too: bool) -> State {
+    fn with_own_writes(&self, others: impl Fn(usize) -> usize, idle: IdleWrites) -> State {
         let history = self.history;
         let version_of = |row: usize| {
             let newest = history.newest(row, self.at);
@@ -141,8 +152,8 @@ impl Viewer<'_> {
                     history.values(row, history.newest(row, op)) == history.values(row, newest)
                 })
             };
-            let is_own =
-                history.writer(row, newest) == Some(self.txn) && (idle_ones_too || !is_idle());
+            let is_own = history.writer(row, newest) == Some(self.txn)
+                && (idle == IdleWrites::Seen || !is_idle());
             let overwrites =
                 history.rows[row].versions.iter().any(|version| version.op == Some(self.at));
             if is_own || overwrites { newest } else { others(row) }
