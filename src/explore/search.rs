@@ -40,19 +40,13 @@ pub fn run<'a>(
         example: options.saves_outcomes > 0,
     };
 
-    let (mut reduction, bound) =
-        (Reduction::new(space, &loaded.tables, symmetry), options.bound(engine));
+    let mut reduction = Reduction::new(space, &loaded.tables, symmetry);
+    let bound =
+        if options.prune { options.bound(engine) } else { options.max_runs.unwrap_or(usize::MAX) };
     let mut tally = match (engine.is_deterministic(), options.prune) {
         (true, true) => merge::search(&judge, &mut reduction, engine, bound, options),
         (true, false) if options.max_runs.is_none() => enumerate::search(&judge, engine, options),
-        (_, true) => retrace::search(&judge, &mut reduction, engine, bound, options),
-        (_, false) => retrace::search(
-            &judge,
-            &mut reduction,
-            engine,
-            options.max_runs.unwrap_or(usize::MAX),
-            options,
-        ),
+        _ => retrace::search(&judge, &mut reduction, engine, bound, options),
     }?;
     tally.add_images(space, &reduction.symmetry.generators(space));
     for simplest in tally.simplest.values_mut() {
