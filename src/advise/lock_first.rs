@@ -9,7 +9,7 @@ use super::edit::Edit;
 use super::locks::{locking_read, names};
 use super::remedy::{Candidate, Remedy};
 use super::suspects::{Suspects, compared_with};
-use super::syntax::{self, Syntax, is_named};
+use super::syntax::{self, Syntax, always_begins, always_ends, is_named};
 use crate::engine::{Cell, Dialect, TableInfo, TextRow};
 use crate::scenario::{Scenario, Statement, Step};
 use crate::sql::command::Command;
@@ -91,8 +91,7 @@ fn select_nothing(suspects: &Suspects) -> String {
 }
 
 fn at_start(suspects: &Suspects, tables: &BTreeSet<usize>, sql: &str) -> Vec<Edit> {
-    let after =
-        |begin| Edit::after(suspects.scenario, after_settings(suspects.scenario, begin), sql);
+    let after = |begin| after_begin(suspects.scenario, begin, sql);
     suspects.beginnings(tables).into_iter().map(after).collect()
 }
 
@@ -247,17 +246,10 @@ fn owner_locks(suspects: &Suspects) -> Vec<Candidate> {
 fn first_in_transaction(suspects: &Suspects, step: &Step, lock: &str) -> Option<Edit> {
     let own = suspects.scenario.steps.iter().filter(|other| other.session == step.session);
     let earlier = own.take_while(|other| !std::ptr::eq(*other, step)).collect_vec();
-    let is = |step: &Step, test: fn(&Command) -> bool| {
-        step.guard.is_none() && step.statements().iter().any(|sent| test(&sent.command))
-    };
-    let begin = earlier
-        .iter()
-        .rposition(|step| is(step, |command| matches!(command, Command::Begin(_))))?;
+    let begin = earlier.iter().rposition(|step| always_begins(step))?;
     let is_late = earlier[begin..].iter().any(|step| Syntax::of(step).is_some())
-        && !earlier[begin..].iter().any(|step| is(step, Command::ends_transaction));
-    is_late.then(|| {
-        Edit::after(suspects.scenario, after_settings(suspects.scenario, earlier[begin]), lock)
-    })
+        && !earlier[begin..].iter().any(|step| always_ends(step));
+    is_late.then(|| after_begin(suspects.scenario, earlier[begin], lock))
 }
 
 /// The row that each transaction locks or updates anyway is locked before any snapshot or foreign key gets in first.
@@ -396,9 +388,7 @@ fn ordered_tables(suspects: &Suspects) -> Vec<Candidate> {
             .beginnings(&order.iter().copied().collect())
             .into_iter()
             .filter(|begin| lockers.contains(&begin.session));
-        let edits = begins.map(|begin| {
-            Edit::after(suspects.scenario, after_settings(suspects.scenario, begin), &lock)
-        });
+        let edits = begins.map(|begin| after_begin(suspects.scenario, begin, &lock));
         Candidate::new(
             Remedy::TableOrder,
             format!("Lock the tables first, in the order {list}"),
@@ -442,17 +432,14 @@ fn ordered_locks(suspects: &Suspects) -> Vec<Edit> {
     }
 }
 
-/// The last of the SETs that follow a BEGIN. A lock ahead of them would escape their timeout.
-fn after_settings<'a>(scenario: &'a Scenario, begin: &'a Step) -> &'a Step {
+/// A lock goes after the SETs that follow a BEGIN. Ahead of them it would escape their timeout, and
+/// SET TRANSACTION must come before any query.
+fn after_begin(scenario: &Scenario, begin: &Step, lock: &str) -> Edit {
     let program = scenario.steps.iter().filter(|step| step.session == begin.session);
     let is_setting = |step: &&Step| {
         step.guard.is_none()
             && matches!(step.statements(), [only] if matches!(only.command, Command::Set { .. } | Command::SetTransaction(_)))
     };
-    program
-        .skip_while(|step| !std::ptr::eq(*step, begin))
-        .skip(1)
-        .take_while(is_setting)
-        .last()
-        .unwrap_or(begin)
+    let body = program.skip_while(|step| !std::ptr::eq(*step, begin)).skip(1);
+    Edit::after(scenario, body.take_while(is_setting).last().unwrap_or(begin), lock)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use heck::ToSnakeCase;
 use itertools::Itertools;
 
-use super::syntax::{self, is_named};
+use super::syntax::{self, always_begins, always_ends, is_named};
 use crate::check::EdgeKind;
 use crate::engine::{Dialect, Insight, Resource, TableInfo, TextRow};
 use crate::explore::{Exploration, Kind};
@@ -14,8 +14,7 @@ use crate::scenario::{Scenario, Statement, Step, StepId, Turn};
 use crate::sql::bind;
 use crate::sql::catalog::Catalog;
 use crate::sql::command::Command;
-use crate::sql::token;
-use crate::sql::token::{Kind as TokenKind, Token};
+use crate::sql::token::{self, Kind as TokenKind, Token};
 use crate::sql::value::{Locale, Type};
 
 pub struct Suspects<'a> {
@@ -223,31 +222,13 @@ impl<'a> Suspects<'a> {
     /// The BEGINs of the transactions that name one of these tables.
     pub fn beginnings(&self, tables: &BTreeSet<usize>) -> Vec<&'a Step> {
         let steps = &self.scenario.steps;
-        let is = |step: &Step, test: fn(&Command) -> bool| {
-            step.guard.is_none()
-                && step.statements().iter().any(|statement| test(&statement.command))
+        let is_involved = |(at, begin): &(StepId, &Step)| {
+            let own = steps[*at + 1..].iter().filter(|step| step.session == begin.session);
+            own.take_while(|step| !always_ends(step))
+                .any(|step| tables.iter().any(|table| self.mentions(step, *table)))
         };
-        let last_of_opening = |(at, begin): (StepId, &'a Step)| {
-            let body = steps[at + 1..]
-                .iter()
-                .filter(|step| step.session == begin.session)
-                .take_while(|step| !is(step, Command::ends_transaction));
-            let is_involved =
-                body.clone().any(|step| tables.iter().any(|table| self.mentions(step, *table)));
-            // SET TRANSACTION must stay ahead of any query.
-            is_involved.then(|| {
-                body.take_while(|step| {
-                    is(step, |command| matches!(command, Command::SetTransaction(_)))
-                })
-                .last()
-                .unwrap_or(begin)
-            })
-        };
-        steps
-            .iter_enumerated()
-            .filter(|(_, step)| is(step, |command| matches!(command, Command::Begin(_))))
-            .filter_map(last_of_opening)
-            .collect()
+        let all = steps.iter_enumerated().filter(|(_, step)| always_begins(step));
+        all.filter(is_involved).map(|(_, begin)| begin).collect()
     }
 }
 

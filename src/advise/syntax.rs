@@ -41,6 +41,23 @@ pub fn is_named(token: &Token, name: &str) -> bool {
     token.name().is_some_and(|own| own.eq_ignore_ascii_case(name))
 }
 
+/// The first place in the outermost statement that has one of these words.
+pub fn first_of(tokens: &[Token], words: &[&str]) -> Option<usize> {
+    words.iter().filter_map(|word| token::find_outermost(tokens, &[word])).min()
+}
+
+pub fn begins(step: &Step) -> bool {
+    matches!(step.command(), Some(Command::Begin(_)))
+}
+
+pub fn always_begins(step: &Step) -> bool {
+    step.guard.is_none() && begins(step)
+}
+
+pub fn always_ends(step: &Step) -> bool {
+    step.guard.is_none() && step.command().is_some_and(Command::ends_transaction)
+}
+
 /// In lower case, if the tokens are just a column, with or without its table.
 pub fn column(tokens: &[Token]) -> Option<String> {
     match tokens {
@@ -154,8 +171,7 @@ impl<'a> Syntax<'a> {
         let length = if source.get(1).is_some_and(|dot| dot.kind == Kind::Period) { 3 } else { 1 };
         let (name, rest) = source.split_at_checked(length)?;
         let is_alone = self.is("insert")
-            || (rest.is_empty()
-                && (self.is("select") || !self.is("update") || self.clause("from").is_none()));
+            || (rest.is_empty() && (!self.is("update") || self.clause("from").is_none()));
         let number =
             tables.iter().position(|table| is_named(&name[length - 1], &table.bare_name()))?;
         is_alone.then_some((number, name))

@@ -5,21 +5,14 @@ use itertools::Itertools;
 use super::edit::Edit;
 use super::remedy::{Candidate, Remedy};
 use super::suspects::Suspects;
+use super::syntax::begins;
 use crate::engine::Dialect;
 use crate::explore::Exploration;
 use crate::scenario::{Scenario, Step};
 use crate::sql::command::Command;
 
-fn command(step: &Step) -> Option<&Command> {
-    step.statements().first().map(|statement| &statement.command)
-}
-
-fn begins(step: &Step) -> bool {
-    matches!(command(step), Some(Command::Begin(_)))
-}
-
 fn commits(step: &Step) -> bool {
-    matches!(command(step), Some(Command::Commit { .. })) && step.guard.is_none()
+    matches!(step.command(), Some(Command::Commit { .. })) && step.guard.is_none()
 }
 
 pub(super) fn candidates(suspects: &Suspects) -> Vec<Candidate> {

@@ -6,8 +6,7 @@ use super::edit::Edit;
 use super::remedy::{Candidate, Remedy};
 use super::suspects::{Suspects, compared_with, tokens};
 use super::syntax::is_named;
-use crate::sql::token;
-use crate::sql::token::{Kind, Token};
+use crate::sql::token::{self, Kind, Token};
 
 pub(super) fn candidates(suspects: &Suspects) -> Vec<Candidate> {
     let scenario = suspects.scenario;
@@ -15,9 +14,7 @@ pub(super) fn candidates(suspects: &Suspects) -> Vec<Candidate> {
     let search = reads().flat_map(tokens).collect_vec();
     // A rule about a sum or a range would hold only because the sessions happen to insert equal values.
     let is_no_key = |token: &Token| {
-        token.is("sum")
-            || token.is("between")
-            || token.is("overlaps")
+        token.is_any("sum between overlaps")
             || matches!(token.kind, Kind::Lt | Kind::LtEq | Kind::Gt | Kind::GtEq)
     };
     if search.iter().any(is_no_key) {
@@ -127,18 +124,14 @@ pub(super) fn candidates(suspects: &Suspects) -> Vec<Candidate> {
 
 /// For a search that tests a boolean column, what must precede its name to say the same.
 fn flag_test(search: &[Token], column: &str) -> Option<&'static str> {
-    let joins = |token: &Token| ["where", "and", "not"].iter().any(|word| token.is(word));
     (1..search.len())
-        .filter(|at| is_named(&search[*at], column) && joins(&search[at - 1]))
+        .filter(|at| is_named(&search[*at], column) && search[at - 1].is_any("where and not"))
         .find_map(|at| {
             let is_true = match &search[at + 1..] {
                 [test, value, ..] if test.kind == Kind::Eq || test.is("is") => {
                     [true, false].into_iter().find(|truth| value.is(&truth.to_string()))?
                 }
-                [next, ..]
-                    if !["and", "limit", "order", "for"].iter().any(|word| next.is(word))
-                        && next.kind != Kind::RParen =>
-                {
+                [next, ..] if !next.is_any("and limit order for") && next.kind != Kind::RParen => {
                     return None;
                 }
                 _ => true,
