@@ -34,11 +34,8 @@ pub fn statement(sql: &str) -> SqlResult<ast::Statement> {
 
 /// For learning what a statement does, whichever engine it is meant for.
 pub fn in_any_dialect(sql: &str) -> Option<ast::Statement> {
-    // To PostgreSQL's parser, a `# comment` of MySQL's is an operator and its operands.
-    let mysql_first = sql.contains('#').then(|| in_dialect(&MySqlDialect {}, sql)).flatten();
-    mysql_first
-        .filter(|_| !sql.contains("#>") && !sql.contains("#-"))
-        .or_else(|| statement(sql).ok())
+    statement(sql)
+        .ok()
         .or_else(|| in_dialect(&MySqlDialect {}, sql))
         .or_else(|| in_dialect(&SQLiteDialect {}, sql))
 }

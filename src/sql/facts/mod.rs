@@ -298,6 +298,15 @@ mod tests {
     }
 
     #[test]
+    fn a_hash_sign_hides_no_table_and_adds_no_lock() {
+        assert!(facts("SELECT n # 1 FROM t").relations.contains("t"));
+        assert!(
+            !facts("SELECT n FROM t WHERE id = 1 # this is not FOR UPDATE\nLIMIT 1").locks_rows
+        );
+        assert!(facts("SELECT n FROM t WHERE id = 1 # needs FOR UPDATE").is_opaque());
+    }
+
+    #[test]
     fn what_is_not_understood_is_the_worst_case() {
         for sql in ["DO $$ BEGIN NULL; END $$", "CALL p()", "SELECT who_knows(1)", "FROB t"] {
             assert!(facts(sql).may_write() && facts(sql).reads_table, "{sql}");

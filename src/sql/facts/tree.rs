@@ -7,6 +7,7 @@ use sqlparser::ast::{
     self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
     FunctionArguments, SetExpr, Statement, TableFactor, Visit, Visitor,
 };
+use sqlparser::dialect::MySqlDialect;
 
 use super::{Facts, RowOrder, Uses, functions};
 use crate::sql::{parse, walk};
@@ -16,7 +17,16 @@ const GO_ON: Flow = ControlFlow::Continue(());
 
 /// `None` unless it is a query or a write in some dialect.
 pub fn facts(sql: &str) -> Option<Facts> {
-    let statement = parse::in_any_dialect(sql)?;
+    let facts = of_statement(parse::in_any_dialect(sql)?)?;
+    // `#` is an operator to PostgreSQL, and starts a comment to MySQL. To read a comment as SQL only
+    // adds to what the statement may touch, unless that adds a lock.
+    let may_have_comment = sql.contains('#') && !sql.contains("#>") && !sql.contains("#-");
+    let in_mysql =
+        may_have_comment.then(|| of_statement(parse::in_dialect(&MySqlDialect {}, sql)?));
+    in_mysql.flatten().is_none_or(|other| other.locks_rows == facts.locks_rows).then_some(facts)
+}
+
+fn of_statement(statement: Statement) -> Option<Facts> {
     let mut walk = Walk::default();
     walk.facts.searched_columns = Some(BTreeSet::new());
     walk.facts.inserts_in_order = matches!(&statement, Statement::Insert(insert)
