@@ -156,6 +156,22 @@ impl Walk {
         }
     }
 
+    /// The parser's walk does not visit `TABLE t`.
+    fn note_whole_tables(&mut self, body: &SetExpr) {
+        let mut pending = vec![body];
+        while let Some(next) = pending.pop() {
+            match next {
+                SetExpr::SetOperation { left, right, .. } => pending.extend([&**left, right]),
+                SetExpr::Table(table) => {
+                    let name = table.table_name.as_ref().map(|name| name.value.to_lowercase());
+                    self.facts.reads_table = true;
+                    self.facts.relations.extend(name);
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn limit(&mut self, is_limited: bool, is_ordered: bool) {
         self.facts.limited |= is_limited;
         self.facts.limited_blindly |= is_limited && !is_ordered;
@@ -216,7 +232,7 @@ impl Visitor for Walk {
         if query.locks.iter().any(|lock| lock.nonblock == Some(ast::NonBlock::SkipLocked)) {
             self.facts.uses |= Uses::OTHERS_LOCKS;
         }
-        self.facts.reads_table |= matches!(*query.body, SetExpr::Table(_));
+        self.note_whole_tables(&query.body);
         // A CTE can give a column another name.
         self.facts.searched_columns.take_if(|_| query.with.is_some());
         GO_ON
