@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{Expr, ObjectName, Query, Visit, Visitor};
+use sqlparser::ast::{Expr, ObjectName, Query, SetExpr, Statement, Visit, Visitor};
 
 #[derive(Clone, Copy)]
 pub enum Node<'a> {
@@ -33,6 +33,17 @@ impl Visitor for Search<'_> {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
         self.test(Node::Expr(expr))
+    }
+}
+
+/// The INSERT, UPDATE, DELETE or MERGE that a query consists of, after any WITH.
+pub fn write_of(query: &Query) -> Option<&Statement> {
+    match &*query.body {
+        SetExpr::Insert(write)
+        | SetExpr::Update(write)
+        | SetExpr::Delete(write)
+        | SetExpr::Merge(write) => Some(write),
+        _ => None,
     }
 }
 

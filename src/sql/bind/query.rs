@@ -50,11 +50,7 @@ impl Draft {
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> SqlResult<QueryId> {
-        if let SetExpr::Insert(write)
-        | SetExpr::Update(write)
-        | SetExpr::Delete(write)
-        | SetExpr::Merge(write) = &*query.body
-        {
+        if let Some(write) = walk::write_of(query) {
             return self.with_ctes(query, |binder| binder.write(write));
         }
         let draft = self.draft(query)?;
@@ -256,8 +252,7 @@ impl Binder<'_> {
         let name = fold(&cte.alias.name);
         let columns: Vec<String> =
             cte.alias.columns.iter().map(|column| fold(&column.name)).collect();
-        let writes =
-            matches!(*cte.query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_));
+        let writes = walk::write_of(&cte.query).is_some();
         let has_one_reader = references(user, &name) == 1 + references(&cte.query, &name);
         let definition = if recursive && references(&cte.query, &name) > 0 {
             let query = self.recursive(&cte.query, &name, &columns)?;

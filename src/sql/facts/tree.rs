@@ -45,7 +45,7 @@ fn of_statement(statement: Statement) -> Option<Facts> {
     let _ = statement.visit(&mut walk);
     let Walk { mut facts, lists, writes, blind_limits, .. } = walk;
     let is_query = matches!(&statement, Statement::Query(query)
-        if !matches!(*query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_)));
+        if walk::write_of(query).is_none());
     (facts.writes, facts.counts_writes) = (writes > 0, writes == 1 && !is_query);
     // A writing CTE runs to its end, whatever the outermost LIMIT is.
     let limits_only_result = is_query
