@@ -251,6 +251,16 @@ fn damaged_scripts_of_every_spelling_never_crash() {
 }
 
 #[test]
+fn a_parameter_without_a_type_is_refused() {
+    for parameter in ["in", "out in", "in default 1", "inout = 1"] {
+        let script = format!(
+            "CREATE FUNCTION f({parameter}) RETURNS int LANGUAGE sql AS 'SELECT 1'; a: SELECT f();"
+        );
+        with_input(&["run", "-"], script).is_refused(&["such a parameter"]);
+    }
+}
+
+#[test]
 fn a_damaged_routine_gives_a_run_or_an_error() {
     let body = "DECLARE total int := 0; r record; BEGIN
         <<rows>> FOR r IN SELECT n FROM t ORDER BY n LOOP

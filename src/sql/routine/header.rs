@@ -28,6 +28,9 @@ fn parameter(mut reader: Reader, is_column: bool, resolve: Resolve) -> SqlResult
     let (is_both, is_output) = (reader.take("inout"), reader.take("out") || is_column);
     reader.take("in");
     let written = reader.until(|token| token.is("default") || token.kind == Kind::Eq);
+    if written.first().is_none_or(|first| first.is("variadic")) {
+        return Err(SqlError::unsupported("such a parameter"));
+    }
     let declared = |tokens: &[Token]| match resolve(&reader.spelling(tokens))? {
         Returns::Value(declared) => Ok(Declared::from(declared.ty)),
         _ => Err(SqlError::unsupported("a parameter that is a whole row")),
@@ -56,18 +59,7 @@ pub fn definition(
     let mut reader = Reader::new(text, tokens);
     let mut routine = Routine { name, is_volatile: true, ..Routine::default() };
     let parameters = |list, is_column| {
-        let is_plain = |tokens: &&[Token]| {
-            !tokens[0].is_any("default variadic")
-                && tokens[0].kind != Kind::Eq
-                && !(tokens.len() == 1 && tokens[0].is_any("in out inout"))
-        };
-        let each = |tokens| {
-            Some(tokens)
-                .filter(is_plain)
-                .map_or(Err(SqlError::unsupported("such a parameter")), |tokens| {
-                    parameter(Reader::new(text, tokens), is_column, resolve)
-                })
-        };
+        let each = |tokens| parameter(Reader::new(text, tokens), is_column, resolve);
         token::listed(list).map(each).collect::<SqlResult<Vec<_>>>()
     };
     routine.parameters = parameters(parenthesized(&mut reader)?, false)?;
