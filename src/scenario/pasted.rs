@@ -32,8 +32,9 @@ pub fn without_invisibles(text: &str) -> Option<String> {
     (clean != text).then_some(clean)
 }
 
-/// Blanks MySQL's `# comments` between statements, where a quote in one would start a string. No
-/// statement of PostgreSQL's starts with that sign.
+/// Blanks MySQL's `# comments` between statements. It comes before lexing, since a quote in one would
+/// start a string. No statement of PostgreSQL's starts with that sign, so these are the only ones
+/// that are comments in any dialect. For the others there is [`token::after_hash_comments`].
 pub fn without_hash_comments(text: &str) -> String {
     let (mut own, mut from) = (text.to_owned(), 0);
     for (at, _) in text.match_indices('#') {

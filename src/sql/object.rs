@@ -67,7 +67,7 @@ impl Name {
         let skipped =
             tokens.iter().take_while(|word| word.is_any("if not exists only concurrently")).count();
         // SQLite takes a string for a name.
-        let part = |token: &Token| token.name().or(token.text().map(str::to_owned));
+        let part = Token::name_or_text;
         match &tokens[skipped..] {
             [schema, dot, name, ..] if dot.kind == Kind::Period => {
                 Some((Self { schema: schema.name(), name: part(name)? }, skipped + 3))

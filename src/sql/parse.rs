@@ -19,6 +19,10 @@ const VERBS: &str = "abort alter analyse analyze begin call checkpoint close clu
     move notify prepare reassign refresh reindex release reset revoke rollback savepoint security select set show \
     start table truncate unlisten update vacuum values with";
 
+pub fn too_deep() -> SqlError {
+    SqlError::limit(format!("{MAX_NESTING} levels of nesting"))
+}
+
 /// The parser lacks some of PostgreSQL's forms, so only what cannot be one is called a syntax error.
 pub fn statement(sql: &str) -> SqlResult<ast::Statement> {
     parse(sql, |parser| parser.parse_statement()).map_err(|error| {
@@ -50,8 +54,7 @@ pub fn in_dialect(dialect: &dyn Dialect, sql: &str) -> Option<ast::Statement> {
 /// For the binder, with every name in lower case.
 pub fn mysql_statement(sql: &str) -> SqlResult<ast::Statement> {
     let dialect = &MySqlDialect {};
-    let lexed = token::lex_in(dialect, sql).map_err(|error| SqlError::syntax(error.message))?;
-    let mut tokens = bridge_share_mode(lexed.tokens);
+    let mut tokens = bridge_share_mode(token::lex_in(dialect, sql)?.tokens);
     for token in &mut tokens {
         match &mut token.kind {
             Kind::Word(word) if word.quote_style.is_some() || !word.value.is_ascii() => {
@@ -87,9 +90,7 @@ fn bridge_update_list(mut tokens: Vec<Token>) -> Vec<Token> {
     for at in (0..set).rev() {
         depth += tokens[at].nesting();
         if depth == 0 && tokens[at].kind == Kind::Comma {
-            let span = tokens[at].span.clone();
-            let join = ["CROSS", "JOIN"]
-                .map(|word| Token { kind: Kind::make_keyword(word), span: span.clone() });
+            let join = keywords(["CROSS", "JOIN"], &tokens[at]);
             tokens.splice(at..=at, join);
         }
     }
@@ -101,9 +102,7 @@ fn bridge_share_mode(mut tokens: Vec<Token>) -> Vec<Token> {
     while let Some(at) = (0..tokens.len())
         .find(|at| token::starts_with(&tokens[*at..], &["lock", "in", "share", "mode"]))
     {
-        let span = tokens[at].span.clone();
-        let newer = ["FOR", "SHARE"]
-            .map(|word| Token { kind: Kind::make_keyword(word), span: span.clone() });
+        let newer = keywords(["FOR", "SHARE"], &tokens[at]);
         tokens.splice(at..at + 4, newer);
     }
     tokens
@@ -118,7 +117,7 @@ pub fn data_type(sql: &str) -> SqlResult<ast::DataType> {
 }
 
 fn parse<T>(sql: &str, rule: fn(&mut Parser) -> Result<T, ParserError>) -> SqlResult<T> {
-    let lexed = token::lex(sql).map_err(|error| SqlError::syntax(error.message))?;
+    let lexed = token::lex(sql)?;
     if token::starts_with(&lexed.tokens, &["alter", "sequence"]) {
         return Err(SqlError::unsupported("ALTER SEQUENCE"));
     }
@@ -145,9 +144,7 @@ fn parse_tokens<T>(
         extra => parser.expected("the end of the statement", extra),
     });
     parsed.map_err(|error| match error {
-        ParserError::RecursionLimitExceeded => {
-            SqlError::limit(format!("{MAX_NESTING} levels of nesting"))
-        }
+        ParserError::RecursionLimitExceeded => too_deep(),
         ParserError::ParserError(message) | ParserError::TokenizerError(message) => {
             let (message, column) =
                 message.split_once(" at Line: 1, Column: ").unwrap_or((&message, ""));
@@ -162,6 +159,10 @@ fn parse_tokens<T>(
             }
         }
     })
+}
+
+fn keywords<const N: usize>(words: [&str; N], like: &Token) -> [Token; N] {
+    words.map(|word| Token { kind: Kind::make_keyword(word), span: like.span.clone() })
 }
 
 fn made_up(value: String, like: &Token) -> Token {
@@ -230,21 +231,17 @@ fn bridge_lock_clauses(mut tokens: Vec<Token>) -> Vec<Token> {
             .map_or(0, |words| words.len());
         let policy = tokens[end..end + policy_words].to_vec();
         let first = tokens[start].clone();
-        let like_first = |kind| Token { kind, span: first.span.clone() };
+        let dot = Token { kind: Kind::Period, span: first.span.clone() };
         let mut clauses = Vec::new();
         for table in tables {
-            clauses
-                .extend(["FOR", "UPDATE", "OF"].map(|word| like_first(Kind::make_keyword(word))));
+            clauses.extend(keywords(["FOR", "UPDATE", "OF"], &first));
             clauses.push(made_up(mode.join(" "), &first));
-            clauses.extend(table.into_iter().flat_map(|table| [like_first(Kind::Period), table]));
+            clauses.extend(table.into_iter().flat_map(|table| [dot.clone(), table]));
             clauses.extend(policy.iter().cloned());
         }
         tokens.drain(start..end + policy_words);
-        let has_limit = tokens
-            .get(start)
-            .is_some_and(|next| ["limit", "offset", "fetch"].iter().any(|word| next.is(word)));
-        let ends_query =
-            |rest: &[Token]| ["on", "returning", "for"].iter().any(|word| rest[0].is(word));
+        let has_limit = tokens.get(start).is_some_and(|next| next.is_any("limit offset fetch"));
+        let ends_query = |rest: &[Token]| rest[0].is_any("on returning for");
         let place = start + if has_limit { level_until(&tokens[start..], ends_query) } else { 0 };
         tokens.splice(place..place, clauses);
     }

@@ -6,6 +6,8 @@ use sqlparser::dialect::{Dialect, PostgreSqlDialect};
 pub use sqlparser::tokenizer::Token as Kind;
 use sqlparser::tokenizer::{Location, Tokenizer, Whitespace};
 
+use super::SqlError;
+
 #[derive(Clone, Debug)]
 pub struct Token {
     pub kind: Kind,
@@ -51,6 +53,11 @@ impl Token {
         }
     }
 
+    /// For where a name may be written as a string.
+    pub fn name_or_text(&self) -> Option<String> {
+        self.name().or_else(|| self.text().map(str::to_owned))
+    }
+
     /// How this token changes the depth of parentheses.
     pub fn nesting(&self) -> i32 {
         match self.kind {
@@ -77,6 +84,12 @@ pub struct Lexed {
 pub struct LexError {
     pub message: String,
     pub offset: usize,
+}
+
+impl From<LexError> for SqlError {
+    fn from(error: LexError) -> Self {
+        Self::syntax(error.message)
+    }
 }
 
 pub fn lex(text: &str) -> Result<Lexed, LexError> {
@@ -145,12 +158,11 @@ pub fn statements(tokens: &[Token]) -> Vec<&[Token]> {
         } else if !has_body {
             has_body = at - start <= 3
                 && tokens[start].is("create")
-                && ["trigger", "function", "procedure"].iter().any(|kind| token.is(kind));
+                && token.is_any("trigger function procedure");
         } else if token.is("begin") || (token.is("case") && !tokens[at - 1].is("end")) {
             depth += 1;
         } else if token.is("end") {
-            let closes_branch =
-                |next: &Token| ["if", "loop", "while", "repeat"].iter().any(|word| next.is(word));
+            let closes_branch = |next: &Token| next.is_any("if loop while repeat");
             depth -= i32::from(!tokens.get(at + 1).is_some_and(closes_branch));
         }
     }
@@ -163,7 +175,7 @@ pub fn statements(tokens: &[Token]) -> Vec<&[Token]> {
 pub fn bodies(tokens: &[Token]) -> impl Iterator<Item = &str> {
     let is_block = starts_with(tokens, &["do"]);
     let is_routine = starts_with(tokens, &["create"])
-        && tokens.iter().take(4).any(|token| token.is("function") || token.is("procedure"));
+        && tokens.iter().take(4).any(|token| token.is_any("function procedure"));
     let is_body = move |pair: &&[Token]| {
         (is_block && !pair[0].is("language"))
             || (is_routine && (pair[0].is("as") || pair[0].text().is_some()))
@@ -171,8 +183,8 @@ pub fn bodies(tokens: &[Token]) -> impl Iterator<Item = &str> {
     tokens.windows(2).filter(is_body).filter_map(|pair| pair[1].text())
 }
 
-/// The tokens after any `# comment` lines of MySQL's that they start with. No statement of
-/// PostgreSQL's starts with that sign.
+/// The tokens after any `# comment` lines of MySQL's that they start with. This is for one after a
+/// label or inside a statement, which only the caller can tell from PostgreSQL's operator.
 pub fn after_hash_comments<'t>(text: &str, mut tokens: &'t [Token]) -> &'t [Token] {
     while let Some(start) = tokens.first().map(|first| first.span.start)
         && text[start..].starts_with('#')

@@ -35,7 +35,7 @@ pub fn apply_ddl(sql: &str, catalog: &mut Catalog, locale: &Locale) -> SqlResult
     if schema.catalog.dialect == Dialect::Mysql {
         return schema.apply_mysql(sql).map(|()| schema.migrations);
     }
-    let tokens = token::lex(sql).map_err(|error| SqlError::syntax(error.message))?.tokens;
+    let tokens = token::lex(sql)?.tokens;
     // The parser does not know a domain's NOT NULL.
     let not_null = token::find_outermost(&tokens, &["not", "null"])
         .filter(|_| token::starts_with(&tokens, &["create", "domain"]));

@@ -199,7 +199,7 @@ impl<'a> Binder<'a> {
     /// Runs one level deeper. A chain such as `1 + 1 + ...` nests without the parser noticing.
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
         if self.depth > parse::MAX_NESTING {
-            return Err(SqlError::limit(format!("{} levels of nesting", parse::MAX_NESTING)));
+            return Err(parse::too_deep());
         }
         self.depth += 1;
         let bound = bind(self);

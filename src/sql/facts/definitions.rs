@@ -75,27 +75,26 @@ impl Definitions {
         self.links_tables |= tokens
             .iter()
             .any(|word| word.is_any("policy rule inherit inherits partition virtual union"));
-        let kinds = ["function", "procedure", "view", "table", "trigger", "rule", "domain"];
-        let Some(at) = tokens.iter().position(|token| kinds.iter().any(|kind| token.is(kind)))
-        else {
+        let kinds = "function procedure view table trigger rule domain";
+        let Some(at) = tokens.iter().position(|token| token.is_any(kinds)) else {
             return Facts::default();
         };
         let is_name = |pair: &&[Token]| {
             pair[0].name().is_some()
                 && pair[1].kind != Kind::Period
-                && !["if", "not", "exists"].iter().any(|word| pair[0].is(word))
+                && !pair[0].is_any("if not exists")
         };
         let name = tokens[at + 1..].windows(2).find(is_name).and_then(|pair| pair[0].name());
         let name = name.unwrap_or_default().to_lowercase();
         let mut facts = Facts::of_tokens(&with_bodies(tokens));
-        if tokens[at].is("function") || tokens[at].is("procedure") {
+        if tokens[at].is_any("function procedure") {
             self.routines.entry(name).or_default().push(facts.clone());
         } else if tokens[at].is("view") {
             facts.uses -= Uses::UNSEEN_CODE | Uses::STORED_CLOCK;
             self.views.entry(name).or_default().push(facts.clone());
         } else {
             // A table that refers to another does not read it as a view would.
-            if !tokens[at].is("trigger") && !tokens[at].is("rule") {
+            if !tokens[at].is_any("trigger rule") {
                 facts = Facts {
                     uses: facts.uses - Uses::UNSEEN_CODE - Uses::DEFINES,
                     ..Facts::default()

@@ -52,7 +52,7 @@ pub struct Facts {
     replaces_rows: bool,
     /// The tables and views that it searches, in lower case.
     pub relations: BTreeSet<String>,
-    /// The functions that it calls and that are not known to be built in.
+    /// The functions that it calls. The scenario may define any of them.
     routines: BTreeSet<String>,
 }
 
@@ -87,9 +87,7 @@ impl Facts {
         let is_write = |at: usize| {
             (at == 0 || matches!(tokens[at - 1].kind, Kind::LParen | Kind::RParen))
                 && !is_called(at)
-                && ["insert", "update", "delete", "merge", "replace"]
-                    .iter()
-                    .any(|verb| tokens[at].is(verb))
+                && tokens[at].is_any("insert update delete merge replace")
         };
         let uses = |(at, token): (usize, &Token)| match (token.word(), token.text()) {
             (Some(word), _) if is_called(at) => Uses::of_call(word).unwrap_or_default(),
@@ -120,6 +118,7 @@ impl Facts {
         let names: BTreeSet<String> =
             tokens.iter().filter_map(Token::name).map(|name| name.to_lowercase()).collect();
         let limited = has(&["limit"]) || has(&["fetch"]);
+        let limited_blindly = limited && !has(&["order", "by"]);
         Self {
             writes,
             reads_table: true,
@@ -128,8 +127,8 @@ impl Facts {
                 || has(&["in", "share", "mode"]),
             ordered: token::find_outermost(tokens, &["order", "by"]).is_some(),
             limited,
-            limited_blindly: limited && !has(&["order", "by"]),
-            writes_blindly: limited && !has(&["order", "by"]),
+            limited_blindly,
+            writes_blindly: limited_blindly,
             row_order: match names.iter().any(|name| functions::separator(name).is_some()) {
                 true => RowOrder::Buried,
                 false => RowOrder::Hidden,

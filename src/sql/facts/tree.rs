@@ -244,16 +244,13 @@ impl Visitor for Walk {
         if select.into.is_some() {
             self.facts.uses |= Uses::UNSEEN_CODE | Uses::DEFINES;
         }
-        if select.from.iter().any(|table| !table.joins.is_empty()) {
-            // USING and NATURAL join on columns that no expression names.
-            let conditions = select.from.iter().flat_map(|table| &table.joins);
-            let all_say_on = conditions.clone().all(|join| {
-                use ast::JoinOperator::{Inner, Join, Left, LeftOuter};
-                matches!(&join.join_operator, Join(on) | Inner(on) | Left(on) | LeftOuter(on)
-                    if matches!(on, ast::JoinConstraint::On(_)))
-            });
-            self.facts.searched_columns.take_if(|_| !all_say_on);
-        }
+        // USING and NATURAL join on columns that no expression names.
+        let all_say_on = select.from.iter().flat_map(|table| &table.joins).all(|join| {
+            use ast::JoinOperator::{Inner, Join, Left, LeftOuter};
+            matches!(&join.join_operator, Join(on) | Inner(on) | Left(on) | LeftOuter(on)
+                if matches!(on, ast::JoinConstraint::On(_)))
+        });
+        self.facts.searched_columns.take_if(|_| !all_say_on);
         // DISTINCT ON keeps the first row of each group, as a LIMIT does of all.
         self.limit(matches!(select.distinct, Some(ast::Distinct::On(_))), true);
         GO_ON

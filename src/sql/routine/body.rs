@@ -1,7 +1,7 @@
 //! Parsing PL/pgSQL. Its expressions and statements of SQL are only cut out.
 
 use super::{Block, Declaration, Iteration, Statement, Target, code_of};
-use crate::sql::parse::MAX_NESTING;
+use crate::sql::parse::{MAX_NESTING, too_deep};
 use crate::sql::token::{self, Kind, Token};
 use crate::sql::{SqlError, SqlResult};
 
@@ -138,9 +138,7 @@ impl<'a> Reader<'a> {
                 .until(|token| token.is("then"))
                 .iter()
                 .filter(|word| !word.is_any("or sqlstate"));
-            let conditions: Vec<String> = conditions
-                .filter_map(|word| word.name().or(word.text().map(str::to_owned)))
-                .collect();
+            let conditions: Vec<String> = conditions.filter_map(Token::name_or_text).collect();
             conditions
                 .iter()
                 .filter(|name| *name != "others")
@@ -177,7 +175,7 @@ impl<'a> Reader<'a> {
     fn statements(&mut self) -> SqlResult<Vec<Statement>> {
         self.depth += 1;
         if self.depth > MAX_NESTING {
-            return Err(SqlError::limit(format!("{MAX_NESTING} levels of nesting")));
+            return Err(too_deep());
         }
         let mut statements = Vec::new();
         while !self.next_is("end else elsif elseif when exception") {

@@ -102,11 +102,7 @@ pub fn definition(
         } else if reader.take("set search_path") {
             // Names are only ever looked up in `public`.
             reader.skip(1);
-            while let Some(schemas) = reader
-                .skip(1)
-                .first()
-                .and_then(|next| next.name().or(next.text().map(str::to_owned)))
-            {
+            while let Some(schemas) = reader.skip(1).first().and_then(Token::name_or_text) {
                 let is_usual = |schema: &str| {
                     ["", "public", "pg_catalog", "pg_temp", "$user", "extensions", "current"]
                         .contains(&schema.trim().trim_matches('"'))
@@ -190,7 +186,7 @@ pub fn trigger(name: String, text: &str, tokens: &[Token]) -> SqlResult<Trigger>
     let (function, taken) = Name::at(reader.rest).ok_or_else(|| reader.unexpected())?;
     let argument = |token: &Token| match &token.kind {
         Kind::Number(number, _) => Some(number.clone()),
-        _ => token.text().map(str::to_owned).or(token.name()),
+        _ => token.name_or_text(),
     };
     let starts_deferred = token::contains(manner, &["initially", "deferred"]);
     let is_deferrable = token::contains(manner, &["deferrable"])
