@@ -240,9 +240,7 @@ impl Catalog {
     }
 
     pub fn is_indexed(&self, table: TableId, column: usize) -> bool {
-        let reads = |expr: &Expr| {
-            expr.any(&|part| matches!(part.op, Operator::Column(_, at) if at == column))
-        };
+        let reads = |expr: &Expr| expr.reads_column(column);
         let covers = |index: &Index| {
             index.included.contains(&column) || index.keys.iter().chain(&index.condition).any(reads)
         };
@@ -265,6 +263,20 @@ impl Catalog {
 
 pub fn undefined_relation(name: &str) -> SqlError {
     SqlError::new(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist"))
+}
+
+impl Column {
+    pub fn new(name: String, declared: Declared) -> Self {
+        Self {
+            name,
+            declared,
+            not_null: false,
+            default: None,
+            lacks_default: None,
+            generation: Generation::Never,
+            on_update: None,
+        }
+    }
 }
 
 impl Table {

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, TableConstraint};
 use super::ddl::{Migration, Schema};
 use super::{Binder, fold, object_name, refuse, scope, unsupported};
 use crate::sql::catalog::{Check, Exclusion, ForeignKey, Index, TableId, Timing};
-use crate::sql::expr::{Expr, Operator, Source};
+use crate::sql::expr::{Expr, Source};
 use crate::sql::value::Locale;
 use crate::sql::{SqlError, SqlResult, SqlState, parse};
 
@@ -60,10 +60,7 @@ impl Schema<'_> {
             TableConstraint::Check(check) if check.enforced.is_none() => {
                 let condition = pure(self.binder(table)?.condition(&check.expr)?)?;
                 let columns = &self.catalog.table(table).columns;
-                let reads = |at: &usize| {
-                    condition
-                        .any(&|part| matches!(part.op, Operator::Column(_, read) if read == *at))
-                };
+                let reads = |at: &usize| condition.reads_column(*at);
                 let only_column = (0..columns.len())
                     .filter(reads)
                     .exactly_one()
@@ -88,12 +85,7 @@ impl Schema<'_> {
                 );
                 let operators = exclude.elements.iter().map(|element| element.operator.to_string());
                 let tests = self.tests_between(&index.keys, operators)?;
-                let condition = self
-                    .binder(table)?
-                    .conjuncts(exclude.where_clause.as_deref())?
-                    .into_iter()
-                    .map(pure)
-                    .collect::<SqlResult<_>>()?;
+                let condition = self.predicate_over(table, exclude.where_clause.as_deref())?;
                 let timing = timing(exclude.characteristics);
                 self.catalog.exclusions.push(Exclusion {
                     name,
@@ -227,12 +219,7 @@ impl Schema<'_> {
         if name == Some(None) {
             return Ok(());
         }
-        let condition = self
-            .binder(table)?
-            .conjuncts(create.predicate.as_ref())?
-            .into_iter()
-            .map(pure)
-            .collect::<SqlResult<_>>()?;
+        let condition = self.predicate_over(table, create.predicate.as_ref())?;
         let (unique, nulls_equal) = (create.unique, create.nulls_distinct == Some(false));
         let index = Index {
             unique,
@@ -243,6 +230,31 @@ impl Schema<'_> {
         self.add_index(table, index, name.flatten(), "idx");
         self.migrations.push(Migration::Rebuild(table));
         Ok(())
+    }
+
+    /// The WHERE of a partial index or of an exclusion.
+    fn predicate_over(&self, table: TableId, syntax: Option<&ast::Expr>) -> SqlResult<Vec<Expr>> {
+        self.binder(table)?.conjuncts(syntax)?.into_iter().map(pure).collect()
+    }
+
+    pub(super) fn columns_named(
+        &self,
+        table: TableId,
+        names: &[ast::Ident],
+    ) -> SqlResult<Vec<usize>> {
+        names.iter().map(|name| self.catalog.table(table).find_column(&fold(name))).collect()
+    }
+
+    /// The parent's primary key, unless the foreign key names other columns.
+    pub(super) fn referred_columns(
+        &self,
+        parent: TableId,
+        key: &ast::ForeignKeyConstraint,
+    ) -> SqlResult<Vec<usize>> {
+        match &key.referred_columns[..] {
+            [] => Ok(self.catalog.table(parent).primary_key().unwrap_or_default()),
+            names => self.columns_named(parent, names),
+        }
     }
 
     /// An index on these keys. Its name so far is that of the keys alone.
@@ -265,10 +277,7 @@ impl Schema<'_> {
             index.descending.push(column.options.sort == Some(ast::OrderBySort::Desc));
             names.push(super::select::column_name(&column.expr).unwrap_or_else(|| "expr".into()));
         }
-        index.included = included
-            .iter()
-            .map(|name| self.catalog.table(table).find_column(&fold(name)))
-            .collect::<SqlResult<_>>()?;
+        index.included = self.columns_named(table, included)?;
         index.name = names.into_iter().chain(included.iter().map(fold)).join("_");
         Ok(index)
     }
@@ -298,17 +307,8 @@ impl Schema<'_> {
                 .ty
                 .refuse_opaque("comparing")?;
         }
-        let columns = |table, names: &[ast::Ident]| {
-            names
-                .iter()
-                .map(|name| self.catalog.table(table).find_column(&fold(name)))
-                .collect::<SqlResult<Vec<_>>>()
-        };
-        let child_columns = columns(child, &key.columns)?;
-        let parent_columns = match &key.referred_columns[..] {
-            [] => self.catalog.table(parent).primary_key().unwrap_or_default(),
-            names => columns(parent, names)?,
-        };
+        let child_columns = self.columns_named(child, &key.columns)?;
+        let parent_columns = self.referred_columns(parent, key)?;
         let mut unique_keys =
             self.catalog.table(parent).indexes.iter().filter_map(Index::referable_columns);
         if child_columns.len() != parent_columns.len()

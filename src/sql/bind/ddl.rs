@@ -268,15 +268,7 @@ impl Schema<'_> {
             || self.binder(table)?.declared(&definition.data_type),
             |ty| Ok(ty.into()),
         )?;
-        self.catalog.table_mut(table).columns.push(Column {
-            name,
-            declared,
-            not_null: false,
-            default: None,
-            lacks_default: None,
-            generation: Generation::Never,
-            on_update: None,
-        });
+        self.catalog.table_mut(table).columns.push(Column::new(name, declared));
         if serial.is_some() { self.number_column(table, at, None, &[]) } else { Ok(()) }
     }
 
@@ -343,14 +335,21 @@ impl Schema<'_> {
         Ok(None)
     }
 
-    fn column_expr(&self, table: TableId, at: usize, syntax: &ast::Expr) -> SqlResult<Expr> {
-        if self.catalog.dialect == Dialect::Mysql {
-            return self.stored_expr(table, at, syntax);
-        }
-        let mut binder = self.binder(table)?;
+    /// A default, a generated value or an `ON UPDATE`, converted for its column.
+    pub(super) fn column_expr(
+        &self,
+        table: TableId,
+        at: usize,
+        syntax: &ast::Expr,
+    ) -> SqlResult<Expr> {
+        let (mut binder, column) = (self.binder(table)?, &self.catalog.table(table).columns[at]);
         let expr = binder.expr(syntax)?;
         refuse(&[(!binder.queries.is_empty(), "a subquery in a column's definition")])?;
-        binder.cast(expr, &self.catalog.table(table).columns[at].declared, Coercion::Assignment)
+        if binder.is_mysql() {
+            binder.converted(binder.storable(column, expr)?, column.declared.clone())
+        } else {
+            binder.cast(expr, &column.declared, Coercion::Assignment)
+        }
     }
 
     fn alter(&mut self, table: TableId, operation: &AlterTableOperation) -> SqlResult<()> {

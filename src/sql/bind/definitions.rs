@@ -68,9 +68,11 @@ impl Schema<'_> {
                 triggers
                     .insert(triggers.partition_point(|other| other.name < trigger.name), trigger);
             }
-            ("drop", ObjectKind::Trigger) => table().into_iter().for_each(|table| {
-                self.catalog.table_mut(table).triggers.retain(|other| other.name != name)
-            }),
+            ("drop", ObjectKind::Trigger) => {
+                if let Ok(table) = table() {
+                    self.catalog.table_mut(table).triggers.retain(|other| other.name != name);
+                }
+            }
             ("alter", ObjectKind::Table)
                 if let [switch, word, which] = rest
                     && switch.is_any("enable disable")

@@ -278,6 +278,11 @@ impl Expr {
         test(self) || self.args.iter().any(|arg| arg.any(test))
     }
 
+    /// For a table's own expression, which has only one source.
+    pub fn reads_column(&self, column: usize) -> bool {
+        self.any(&|part| matches!(part.op, Operator::Column(_, at) if at == column))
+    }
+
     /// The rows that must be at hand to evaluate this.
     pub fn sources(&self) -> Sources {
         let below: Sources = self.args.iter().map(Self::sources).collect();

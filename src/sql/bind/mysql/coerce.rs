@@ -65,7 +65,11 @@ pub fn common_type(a: &Type, b: &Type) -> Type {
 
 impl Binder<'_> {
     /// A conversion that the values know how to make.
-    pub(super) fn converted(&self, expr: Expr, to: impl Into<Declared>) -> SqlResult<Expr> {
+    pub(in crate::sql::bind) fn converted(
+        &self,
+        expr: Expr,
+        to: impl Into<Declared>,
+    ) -> SqlResult<Expr> {
         let Declared { ty, modifier } = to.into();
         match expr.ty == ty && modifier == Modifier::None {
             true => Ok(expr),
@@ -211,7 +215,7 @@ impl Binder<'_> {
     }
 
     /// Leaves only what [`crate::sql::expr::store`] does when the row is written.
-    pub(super) fn storable(&self, column: &Column, expr: Expr) -> SqlResult<Expr> {
+    pub(in crate::sql::bind) fn storable(&self, column: &Column, expr: Expr) -> SqlResult<Expr> {
         let (name, to) = (plain_text(self.catalog.spelled(&column.name)), &column.declared.ty);
         match to {
             _ if is_null(&expr) || expr.ty == *to => Ok(expr),

@@ -7,8 +7,7 @@ use sqlparser::ast::{self, ColumnOption};
 use super::coerce::{BYTES, TEXT};
 use crate::sql::bind::ddl::Schema;
 use crate::sql::bind::{fold, object_name, refuse, unsupported};
-use crate::sql::catalog::{Column, Generation, Sequence, TableId};
-use crate::sql::expr::Expr;
+use crate::sql::catalog::{Column, Sequence, TableId};
 use crate::sql::value::collation::Collation;
 use crate::sql::value::{Declared, EnumType, Modifier, Type};
 use crate::sql::{SqlError, SqlResult, SqlState};
@@ -126,15 +125,7 @@ impl Schema<'_> {
                 _ => {}
             }
         }
-        let column = Column {
-            name: fold(&definition.name),
-            declared: column_type(&definition.data_type, own),
-            not_null: false,
-            default: None,
-            lacks_default: None,
-            generation: Generation::Never,
-            on_update: None,
-        };
+        let column = Column::new(fold(&definition.name), column_type(&definition.data_type, own));
         let table = self.catalog.table_mut(table);
         match table.find_column(&column.name) {
             Ok(at) if replaces => {
@@ -179,7 +170,7 @@ impl Schema<'_> {
                     self.number_automatically(table, at)
                 }
                 ColumnOption::OnUpdate(value) => {
-                    self.column(table, at).on_update = Some(self.stored_expr(table, at, value)?)
+                    self.column(table, at).on_update = Some(self.column_expr(table, at, value)?)
                 }
                 ColumnOption::Generated { generation_expr: None, .. } => {
                     return Err(unsupported(option));
@@ -188,18 +179,6 @@ impl Schema<'_> {
             }
         }
         Ok(constraints)
-    }
-
-    pub(in crate::sql::bind) fn stored_expr(
-        &self,
-        table: TableId,
-        at: usize,
-        syntax: &ast::Expr,
-    ) -> SqlResult<Expr> {
-        let (mut binder, column) = (self.binder(table)?, &self.catalog.table(table).columns[at]);
-        let expr = binder.expr(syntax)?;
-        refuse(&[(!binder.queries.is_empty(), "a subquery in a column's definition")])?;
-        binder.converted(binder.storable(column, expr)?, column.declared.clone())
     }
 
     fn number_automatically(&mut self, table: TableId, at: usize) {

@@ -114,10 +114,6 @@ impl Schema<'_> {
         refuse(&[(!key.is_pure(), "this expression in an index")]).map(|()| key)
     }
 
-    fn columns_named(&self, table: TableId, names: &[ast::Ident]) -> SqlResult<Vec<usize>> {
-        names.iter().map(|name| self.catalog.table(table).find_column(&fold(name))).collect()
-    }
-
     fn declare_foreign_key(
         &mut self,
         child: TableId,
@@ -136,12 +132,9 @@ impl Schema<'_> {
                 &columns,
                 false,
             )?;
-            self.catalog
-                .table_mut(child)
-                .indexes
-                .last_mut()
-                .into_iter()
-                .for_each(|index| index.is_implicit = true);
+            if let Some(index) = self.catalog.table_mut(child).indexes.last_mut() {
+                index.is_implicit = true;
+            }
         }
         self.catalog.awaiting_parent.push((child, key.clone()));
         Ok(())
@@ -154,10 +147,7 @@ impl Schema<'_> {
                 self.catalog.awaiting_parent.push((child, key));
                 continue;
             };
-            let parent_columns = match &key.referred_columns[..] {
-                [] => self.catalog.table(parent).primary_key().unwrap_or_default(),
-                names => self.columns_named(parent, names)?,
-            };
+            let parent_columns = self.referred_columns(parent, &key)?;
             if parent_columns.len() != key.columns.len()
                 || self.catalog.table(parent).index_starting_with(&parent_columns).is_none()
             {
