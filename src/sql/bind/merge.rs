@@ -4,13 +4,13 @@ use sqlparser::ast::{self, MergeAction, MergeClauseKind as When};
 
 use super::from::plain_table;
 use super::scope::Named;
-use super::write::default_of;
+use super::write::{check_width, default_of};
 use super::{Binder, object_name, unsupported};
+use crate::sql::SqlResult;
 use crate::sql::catalog::Table;
 use crate::sql::expr::{Expr, QueryId};
 use crate::sql::plan::block::{Block, Relation};
 use crate::sql::plan::{Action, IfLocked, JoinKind, MergeClause, MergeStep, RowLock};
-use crate::sql::{SqlError, SqlResult};
 
 impl Binder<'_> {
     pub(super) fn merge_into(&mut self, merge: &ast::Merge) -> SqlResult<QueryId> {
@@ -84,13 +84,7 @@ impl Binder<'_> {
             .map(|name| table.find_column(&object_name(name)?))
             .collect::<SqlResult<_>>()?;
         filled.extend((0..values.len().min(table.columns.len())).filter(|_| names.is_empty()));
-        if filled.len() != values.len() {
-            return Err(SqlError::syntax(format!(
-                "INSERT has {} expressions for {} target columns",
-                values.len(),
-                filled.len()
-            )));
-        }
+        check_width(values.len(), &filled)?;
         let cell = |(at, column)| match filled.iter().position(|listed| *listed == at) {
             Some(place) => self.column_value(column, &values[place], false),
             None => default_of(column),

@@ -89,7 +89,9 @@ impl Binder<'_> {
             self.planner()
         };
         let (mut select, estimate) = planner.plan_select(select);
-        after_windows.into_iter().for_each(|kept| (select.order, select.limit) = kept);
+        if let Some(kept) = after_windows {
+            (select.order, select.limit) = kept;
+        }
         select.from = watching(select.from, watched, may_skip_sort);
         let query = self.add_query(Body::Select(Box::new(select)), columns, outer, estimate);
         self.queries[query.0].locks = locks;

@@ -90,12 +90,13 @@ pub fn rename<T>(
 pub fn find(columns: &[(String, Expr)], name: &str) -> SqlResult<Option<Expr>> {
     let mut found = columns.iter().filter(|(candidate, _)| candidate == name).map(|(_, expr)| expr);
     match found.next() {
-        Some(first) if found.any(|other| other != first) => Err(SqlError::new(
-            SqlState::AMBIGUOUS_COLUMN,
-            format!("column reference \"{name}\" is ambiguous"),
-        )),
+        Some(first) if found.any(|other| other != first) => Err(ambiguous_column(name)),
         first => Ok(first.cloned()),
     }
+}
+
+fn ambiguous_column(name: &str) -> SqlError {
+    SqlError::new(SqlState::AMBIGUOUS_COLUMN, format!("column reference \"{name}\" is ambiguous"))
 }
 
 pub fn undefined_column(name: &str) -> SqlError {
@@ -149,10 +150,7 @@ impl Binder<'_> {
                 .split_at_checked(1)
                 .is_some_and(|(variables, tables)| is_in(variables) && is_in(tables))
         {
-            return Err(SqlError::new(
-                SqlState::AMBIGUOUS_COLUMN,
-                format!("column reference \"{name}\" is ambiguous"),
-            ));
+            return Err(ambiguous_column(name));
         }
         let found = if qualifier.is_empty() {
             self.scopes

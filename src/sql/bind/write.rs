@@ -1,5 +1,6 @@
 //! Binding INSERT, UPDATE, DELETE and LOCK TABLE.
 
+use itertools::Itertools;
 use sqlparser::ast::{self, Expr as Ast};
 
 use super::coerce::null;
@@ -206,15 +207,11 @@ impl<'a> Binder<'a> {
         syntax: &Ast,
         overriding: bool,
     ) -> SqlResult<Expr> {
-        match syntax {
-            Ast::Identifier(word) if word.quote_style.is_none() && fold(word) == "default" => {
-                default_of(column)
-            }
-            _ => {
-                let expr = self.expr(syntax)?;
-                self.stored_in(column, expr, overriding)
-            }
+        if is_default(syntax) {
+            return default_of(column);
         }
+        let expr = self.expr(syntax)?;
+        self.stored_in(column, expr, overriding)
     }
 
     fn stored_in(&self, column: &Column, expr: Expr, overriding: bool) -> SqlResult<Expr> {
@@ -241,23 +238,12 @@ impl<'a> Binder<'a> {
         let listed =
             insert.columns.iter().map(|name| target.table.find_column(&object_name(name)?));
         let mut filled: Vec<usize> = listed.collect::<SqlResult<_>>()?;
-        if !itertools::Itertools::all_unique(&mut filled.iter()) {
-            return Err(SqlError::new(
-                SqlState::DUPLICATE_COLUMN,
-                "a column is specified more than once",
-            ));
-        }
+        check_distinct(&filled)?;
         let mut fit = |width: usize| {
             if insert.columns.is_empty() {
                 filled = (0..width.min(columns.len())).collect();
             }
-            let mismatch = || {
-                SqlError::syntax(format!(
-                    "INSERT has {width} expressions for {} target columns",
-                    filled.len()
-                ))
-            };
-            (filled.len() == width).then(|| filled.clone()).ok_or_else(mismatch)
+            check_width(width, &filled).map(|()| filled.clone())
         };
         let input = match insert.source.as_deref() {
             None => self.values(vec![Vec::new()])?,
@@ -341,9 +327,8 @@ impl<'a> Binder<'a> {
                 })
             }
         };
-        let indexes = target.table.indexes.iter().enumerate();
         let arbiters: Vec<usize> =
-            indexes.filter(|(_, index)| index.unique && handles(index)).map(|(at, _)| at).collect();
+            target.table.indexes.iter().positions(|index| index.unique && handles(index)).collect();
         let is_arbiter = |exclusion: &Exclusion| {
             exclusion.table == target.id
                 && match &clause.conflict_target {
@@ -353,8 +338,7 @@ impl<'a> Binder<'a> {
                     other => other.is_none(),
                 }
         };
-        let exclusions: Vec<usize> =
-            itertools::Itertools::positions(self.catalog.exclusions.iter(), is_arbiter).collect();
+        let exclusions: Vec<usize> = self.catalog.exclusions.iter().positions(is_arbiter).collect();
         refuse(&[(
             exclusions.iter().any(|at| {
                 self.catalog.exclusions[*at].timing.is_deferrable
@@ -412,6 +396,28 @@ impl<'a> Binder<'a> {
     }
 }
 
+/// `filled` are the columns that an INSERT lists.
+pub(super) fn check_distinct(filled: &[usize]) -> SqlResult<()> {
+    if filled.iter().all_unique() {
+        return Ok(());
+    }
+    Err(SqlError::new(SqlState::DUPLICATE_COLUMN, "a column is specified more than once"))
+}
+
+pub(super) fn check_width(width: usize, filled: &[usize]) -> SqlResult<()> {
+    match filled.len() {
+        columns if columns == width => Ok(()),
+        columns => Err(SqlError::syntax(format!(
+            "INSERT has {width} expressions for {columns} target columns"
+        ))),
+    }
+}
+
+/// The parser takes the keyword for a name.
+pub(super) fn is_default(syntax: &Ast) -> bool {
+    matches!(syntax, Ast::Identifier(word) if word.quote_style.is_none() && fold(word) == "default")
+}
+
 pub(super) fn default_of(column: &Column) -> SqlResult<Expr> {
     column.lacks_default.clone().map_or_else(
         || Ok(column.default.clone().unwrap_or_else(|| null(column.declared.ty.clone()))),
@@ -431,11 +437,8 @@ fn insert_table(insert: &ast::Insert) -> SqlResult<&ast::ObjectName> {
             insert.by_name
                 || insert.overwrite
                 || insert.partitioned.is_some()
-                || insert.output.is_some(),
-            "this form of INSERT",
-        ),
-        (
-            insert.priority.is_some()
+                || insert.output.is_some()
+                || insert.priority.is_some()
                 || insert.insert_alias.is_some()
                 || insert.multi_table_insert_type.is_some(),
             "this form of INSERT",

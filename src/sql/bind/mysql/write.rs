@@ -8,7 +8,7 @@ use super::lock_as_read;
 use crate::sql::bind::coerce::null;
 use crate::sql::bind::from::plain_table;
 use crate::sql::bind::scope::{Named, rename};
-use crate::sql::bind::write::default_of;
+use crate::sql::bind::write::{check_distinct, default_of, is_default};
 use crate::sql::bind::{Binder, fold, name_parts, object_name, refuse, sources_of, unsupported};
 use crate::sql::catalog::{Generation, TableId};
 use crate::sql::expr::{Expr, Operator, QueryId, Source, Sources};
@@ -20,7 +20,7 @@ use crate::sql::plan::{
 };
 use crate::sql::routine::Event;
 use crate::sql::value::Type;
-use crate::sql::{SqlError, SqlResult, SqlState};
+use crate::sql::{SqlError, SqlResult};
 
 /// What an UPDATE and a DELETE have in common.
 struct Search<'s> {
@@ -148,15 +148,11 @@ impl Binder<'_> {
     }
 
     fn mysql_cell(&mut self, table: TableId, at: usize, syntax: &Ast) -> SqlResult<Expr> {
-        match syntax {
-            Ast::Identifier(word) if word.quote_style.is_none() && fold(word) == "default" => {
-                self.mysql_default(table, at)
-            }
-            _ => {
-                let expr = self.expr(syntax)?;
-                self.storable(&self.catalog.table(table).columns[at], expr)
-            }
+        if is_default(syntax) {
+            return self.mysql_default(table, at);
         }
+        let expr = self.expr(syntax)?;
+        self.storable(&self.catalog.table(table).columns[at], expr)
     }
 
     fn mysql_default(&self, table: TableId, at: usize) -> SqlResult<Expr> {
@@ -227,10 +223,8 @@ impl Binder<'_> {
                 )));
             }
             let moves_in = |index: usize| {
-                let reads = |part: &Expr| {
-                    part.any(&|leaf| matches!(leaf.op, Operator::Column(_, at) if assigned.contains(&at)))
-                };
-                self.catalog.table(table).record_key(index).any(|part| reads(&part))
+                let mut key = self.catalog.table(table).record_key(index);
+                key.any(|part| assigned.iter().any(|at| part.reads_column(*at)))
             };
             let is_buffered =
                 leading_index(&rows.from, source).is_none_or(moves_in) || !others.is_empty();
@@ -273,12 +267,7 @@ impl Binder<'_> {
         };
         let mut filled: Vec<usize> =
             insert.columns.iter().map(Ok).chain(assigned).map(find).try_collect()?;
-        if !filled.iter().all_unique() {
-            return Err(SqlError::new(
-                SqlState::DUPLICATE_COLUMN,
-                "a column is specified more than once",
-            ));
-        }
+        check_distinct(&filled)?;
         let rows: Option<Vec<Vec<&Ast>>> = match insert.source.as_deref().map(|query| &*query.body)
         {
             None => Some(vec![insert.assignments.iter().map(|own| &own.value).collect()]),

@@ -131,7 +131,7 @@ impl Choice<'_> {
         }
         let direction = self.direction(&best, goal.order);
         let backward = direction == Some(true) && best.kind != Kind::Unique;
-        let declared = &best.scan.parts[..self.table.indexes[best.scan.index].keys.len()];
+        let declared = self.declared_parts(&best.scan);
         best.scan.reads_equal_keys_forward =
             best.kind == Kind::Ranges && goal.order.iter().all(|key| declared.contains(&key.expr));
         let pushed_down = self.pushed_down(&best, backward);
@@ -168,7 +168,7 @@ impl Choice<'_> {
         let to_read = (limit * self.total() / best.rows).min(other.rows);
         match best.kind {
             Kind::Whole if self.reader.is_lone_write && !self.filter.is_empty() => {
-                let per_key = self.rows_per_key(&other.scan);
+                let per_key = self.rows_per_key(self.declared_parts(&other.scan));
                 is_free || is_forced || to_read / per_key * per_key.min(self.pages()) < self.pages()
             }
             Kind::Whole => {
@@ -194,11 +194,15 @@ impl Choice<'_> {
         (share * self.total()).max(1.0)
     }
 
-    fn rows_per_key(&self, scan: &IndexScan) -> f64 {
-        let (declared, sample) =
-            (&scan.parts[..self.table.indexes[scan.index].keys.len()], &self.table.sample);
-        let keys = sample.iter().map(|row| self.key_of(declared, row)).sorted().dedup().count();
+    fn rows_per_key(&self, parts: &[Expr]) -> f64 {
+        let sample = &self.table.sample;
+        let keys = sample.iter().map(|row| self.key_of(parts, row)).sorted().dedup().count();
         sample.len().max(1) as f64 / keys.max(1) as f64
+    }
+
+    /// Without the primary key that ends a plain index.
+    fn declared_parts<'s>(&self, scan: &'s IndexScan) -> &'s [Expr] {
+        &scan.parts[..self.table.indexes[scan.index].keys.len()]
     }
 
     fn is_known(&self, expr: &Expr) -> bool {
@@ -343,20 +347,13 @@ impl Choice<'_> {
             .cloned()
             .collect_vec();
         let ranges = self.ranges(&key, &own);
-        let is_narrower = |than: &[KeyRange]| ranges != than && ranges != [ranges::everything()];
-        let mut has_ranges = is_narrower(&[]) || ranges.is_empty();
+        let mut has_ranges = ranges != [ranges::everything()];
         if !equalities.is_empty() && (is_joined || !self.reader.is_lone_write) {
             let rows = if is_joined {
-                let keys = self
-                    .table
-                    .sample
-                    .iter()
-                    .map(|row| self.key_of(&key.parts[..equalities.len()], row));
-                self.table.sample.len().max(1) as f64
-                    / keys.collect::<BTreeSet<_>>().len().max(1) as f64
+                self.rows_per_key(&key.parts[..equalities.len()])
             } else {
                 let equal = self.ranges(&key, &equalities);
-                has_ranges = is_narrower(&equal);
+                has_ranges &= ranges != equal;
                 self.rows_in(key.parts, &equal)
             };
             // However many rows it fetches, they are on the table's few pages.
