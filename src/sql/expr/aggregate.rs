@@ -85,13 +85,15 @@ impl Aggregate {
                 _ => Arithmetic::Add.apply(&sum, &next, ty),
             })
         };
-        let sum_of_intervals = || if *ty == Type::Interval { sum() } else { Ok(Value::Null) };
         let count = rows().count() as i64;
         Ok(match self {
             Self::Count => Value::Int(count),
             _ if count == 0 => Value::Null,
             Self::Sum => sum()?,
-            Self::Average if let Value::Interval(total) = sum_of_intervals()? => {
+            Self::Average
+                if *ty == Type::Interval
+                    && let Value::Interval(total) = sum()? =>
+            {
                 Value::Interval(total.divided_by(count as f64)?)
             }
             Self::Average => {

@@ -114,12 +114,14 @@ impl Builtin {
             (Type::Unknown, Type::Text) => Some(2),
             (Type::Unknown, _) => Some(3),
             _ if arg == self.parameter(at) => Some(0),
-            // Each ladder has one rung that conversions prefer.
-            (_, wanted) => arg.rungs_to(wanted).filter(|rungs| *rungs > 0).map(|_| match wanted {
-                Type::Int | Type::BigInt => 10,
-                Type::Double | Type::Instant | Type::Text => 11,
-                _ => 12,
-            }),
+            // Each chain of promotions has a preferred type.
+            (_, wanted) => {
+                arg.promotions_to(wanted).filter(|steps| *steps > 0).map(|_| match wanted {
+                    Type::Int | Type::BigInt => 10,
+                    Type::Double | Type::Instant | Type::Text => 11,
+                    _ => 12,
+                })
+            }
         };
         args.iter().enumerate().map(cost).sum()
     }

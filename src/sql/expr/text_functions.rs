@@ -108,9 +108,7 @@ pub fn all() -> Vec<Builtin> {
                 found => text(found.ok_or_else(refused)?.to_string()),
             }
         }),
-        function("md5", &[Text], Text, |a, _| {
-            text(format!("{:02x}", Md5::digest(a[0].as_str()).iter().format("")))
-        }),
+        function("md5", &[Text], Text, |a, _| text(hex::encode(Md5::digest(a[0].as_str())))),
         function("hashtext", &[Text], Int, |a, _| {
             Ok(Value::Int((lookup3(a[0].as_str().as_bytes()) as i32).into()))
         }),

@@ -5,7 +5,7 @@ use super::time_fields::{extract, to_char};
 use crate::sql::value::Type::{
     self, Any, Bool, Date, Double, Instant, Int, Numeric, Text, Time, Timestamp,
 };
-use crate::sql::value::datetime::{self, DAY, MINUTE, SECOND};
+use crate::sql::value::datetime::{self, DAY, MINUTE, POSTGRES_EPOCH, SECOND};
 use crate::sql::value::interval::Interval;
 use crate::sql::value::number::{self, to_f64};
 use crate::sql::value::unit::Unit;
@@ -55,10 +55,9 @@ pub fn all() -> Vec<Builtin> {
             Locale::in_zone(a[0].as_str())?.instant(a[1].as_int()).map(Value::Instant)
         }),
         function("to_timestamp", &[Double], Instant, |a, _| {
-            // PostgreSQL moves to its own epoch, the year 2000, before it rounds.
-            const SHIFT: i64 = 10_957 * DAY;
-            let micros = ((to_f64(&a[0]) - SHIFT as f64 / 1e6) * 1e6).round_ties_even();
-            let micros = (micros as i64).checked_add(SHIFT).filter(|_| !micros.is_nan());
+            // PostgreSQL moves to its own epoch before it rounds.
+            let micros = ((to_f64(&a[0]) - POSTGRES_EPOCH as f64 / 1e6) * 1e6).round_ties_even();
+            let micros = (micros as i64).checked_add(POSTGRES_EPOCH).filter(|_| !micros.is_nan());
             datetime::in_range(micros).map(Value::Instant)
         }),
         function("make_date", &[Int, Int, Int], Date, |a, _| {

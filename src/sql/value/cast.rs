@@ -3,7 +3,7 @@
 use bigdecimal::{RoundingMode, ToPrimitive, Zero};
 
 use super::collation::{self, Collation};
-use super::datetime::DAY;
+use super::datetime::{DAY, POSTGRES_EPOCH};
 use super::interval::Interval;
 use super::read::{read, read_array};
 pub use super::read::{read_hex, split_fields};
@@ -20,7 +20,7 @@ pub enum Coercion {
 
 /// The weakest grade that converts `from` to `to`, if any does.
 pub fn grade(from: &Type, to: &Type) -> Option<Coercion> {
-    Some(match (from, to, from.rungs_to(to)) {
+    Some(match (from, to, from.promotions_to(to)) {
         (Type::Unknown, ..) | (_, Type::Any, _) | (.., Some(0..)) | (Type::Text, Type::Char, _) => {
             Coercion::Implicit
         }
@@ -171,9 +171,9 @@ fn fit(value: Value, to: &Declared, coercion: Coercion) -> SqlResult<Value> {
             Value::Interval(Interval { micros, ..*span })
         }
         (Modifier::FractionalSeconds(digits), _) => {
-            // A half goes away from the year 2000, from which PostgreSQL counts.
-            let since = value.as_int() - 10_957 * DAY;
-            let rounded = 10_957 * DAY + since.signum() * rounded_to(since.abs(), digits);
+            // A half is rounded away from the epoch.
+            let since = value.as_int() - POSTGRES_EPOCH;
+            let rounded = POSTGRES_EPOCH + since.signum() * rounded_to(since.abs(), digits);
             match value {
                 Value::Time(time) => Value::Time(rounded_to(time, digits)),
                 Value::Timestamp(_) => Value::Timestamp(rounded),

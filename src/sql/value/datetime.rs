@@ -14,6 +14,8 @@ pub const SECOND: i64 = 1_000_000;
 pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
+/// The start of the year 2000, from which PostgreSQL counts and rounds.
+pub const POSTGRES_EPOCH: i64 = 10_957 * DAY;
 
 /// The session settings that decide how times are read and printed.
 #[derive(Clone, Debug)]

@@ -78,8 +78,8 @@ pub struct Declared {
     pub modifier: Modifier,
 }
 
-/// Each ladder converts upwards implicitly.
-const LADDERS: [&[Type]; 3] = [
+/// Each type is promoted implicitly to the later ones of its chain.
+const PROMOTIONS: [&[Type]; 3] = [
     &[Type::SmallInt, Type::Int, Type::BigInt, Type::Numeric, Type::Real, Type::Double],
     &[Type::Date, Type::Timestamp, Type::Instant],
     &[Type::Char, Type::Text],
@@ -156,24 +156,24 @@ impl Type {
     }
 
     pub fn is_number(&self) -> bool {
-        LADDERS[0].contains(self) || *self == Self::Unsigned
+        PROMOTIONS[0].contains(self) || *self == Self::Unsigned
     }
 
     pub fn is_text(&self) -> bool {
         matches!(self, Self::Text | Self::Char)
     }
 
-    /// How many rungs `other` is above this type, if they share a ladder.
-    pub fn rungs_to(&self, other: &Self) -> Option<isize> {
+    /// How many promotions lead to `other`, if the two share a chain. Negative if it is narrower.
+    pub fn promotions_to(&self, other: &Self) -> Option<isize> {
         if self == other {
             return Some(0);
         }
         if let (Self::Array(from), Self::Array(to)) = (self, other) {
-            return from.rungs_to(to);
+            return from.promotions_to(to);
         }
-        LADDERS.iter().find_map(|ladder| {
-            let rung = |ty| ladder.iter().position(|rung| rung == ty).map(|at| at as isize);
-            Some(rung(other)? - rung(self)?)
+        PROMOTIONS.iter().find_map(|chain| {
+            let rank = |ty| chain.iter().position(|own| own == ty).map(|at| at as isize);
+            Some(rank(other)? - rank(self)?)
         })
     }
 
@@ -181,7 +181,7 @@ impl Type {
     pub fn common(&self, other: &Self) -> Option<Self> {
         match (self, other) {
             (Self::Unknown, known) | (known, Self::Unknown) => Some(known.clone()),
-            _ => Some(if self.rungs_to(other)? > 0 { other.clone() } else { self.clone() }),
+            _ => Some(if self.promotions_to(other)? > 0 { other.clone() } else { self.clone() }),
         }
     }
 }
