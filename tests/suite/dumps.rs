@@ -15,7 +15,7 @@ use crate::support::{
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &["postgres", "openssl"]; each_form_of_pg_dump_loads_as_it_is);
     crate::tests!(suite, &["postgres"]; reported_races_run_as_on_postgres, an_edge_names_its_function_or_trigger, a_dump_may_change_its_search_path_and_back);
-    crate::tests!(suite, &[]; what_is_set_aside_is_refused_only_when_reached, a_dump_of_sqlite_loads, a_damaged_dump_gives_a_run_or_an_error);
+    crate::tests!(suite, &[]; what_is_set_aside_is_refused_only_when_reached, a_dump_of_sqlite_loads, a_dump_is_not_misread, a_damaged_dump_gives_a_run_or_an_error);
     crate::tests!(suite, &["postgres", "corpus"]; sample_schemas_race_as_on_postgres);
     suite.add(
         "dumps::the_sample_schema_of_mysql_loads",
@@ -169,6 +169,26 @@ fn the_sample_schema_of_mysql_loads() {
             .runs()
             .remove(0);
     assert_eq!(run["steps"][1]["rows"], json!([["Up"]]));
+}
+
+fn a_dump_is_not_misread() {
+    let run = |dump: &str| {
+        let script = format!(
+            "-- PostgreSQL database dump\nCREATE TABLE t (owner text);\n{dump}\na: SELECT * FROM t;"
+        );
+        with_input(&["run", "-", "-l", "rc", "-f", "json"], script)
+    };
+    let escaped = run("COPY t FROM stdin (FORMAT text);\n\\101\\x42\\303\\251\\1011\\xg\\t\n\\.");
+    assert_eq!(escaped.runs()[0]["steps"][0]["rows"], json!([["ABéA1xg\t"]]));
+    for options in ["(FORMAT csv)", "WITH CSV HEADER", "(DELIMITER ',')", "(NULL '')"] {
+        run(&format!("COPY t FROM stdin {options};\n\"a\"\n\\."))
+            .is_refused(&["a COPY with options"]);
+    }
+    assert_eq!(run("ALTER TABLE t OWNER TO bob;").status, 0);
+    // mvcc can do neither, and must not go on as if they were not there.
+    for change in ["RENAME COLUMN owner TO holder", "ADD n int, OWNER TO bob"] {
+        assert_eq!(run(&format!("ALTER TABLE t {change};")).status, 2, "{change}");
+    }
 }
 
 fn a_dump_may_change_its_search_path_and_back() {

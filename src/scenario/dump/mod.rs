@@ -237,6 +237,11 @@ impl Dumps {
                 }
                 continue;
             }
+            if matches!(piece, Piece::Copy { .. }) && rows::has_options(written) {
+                return Err(Error::new("a COPY with options is not read")
+                    .at(file, span.clone())
+                    .help("give its rows as pg_dump does, with tabs between the values, or as an INSERT"));
+            }
             let mut sql = if self.dialect() == Dialect::Mysql {
                 sort::unwrapped(written)
             } else {
@@ -287,10 +292,7 @@ impl Dumps {
         let span = candidate.piece.span();
         let written = &file.text[span.clone()];
         let texts = match &candidate.piece {
-            Piece::Copy { rows, .. } => {
-                let end = written.to_ascii_lowercase().rfind("from stdin").unwrap_or(written.len());
-                rows::inserts(written["COPY".len()..end].trim(), &file.text[rows.clone()])
-            }
+            Piece::Copy { rows, .. } => rows::inserts(written, &file.text[rows.clone()]),
             _ => vec![candidate.rewritten.clone().unwrap_or_else(|| written.to_owned())],
         };
         texts.iter().map(|sql| self.statement(file, span.clone(), sql, candidate.origin)).collect()

@@ -10,8 +10,23 @@ pub fn is_insert(sql: &str) -> bool {
     sql.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("insert"))
 }
 
-/// `target` is the table and its columns. Like COPY, these may fill an identity column.
-pub fn inserts(target: &str, rows: &str) -> Vec<String> {
+/// The table and its columns, and what comes after `FROM stdin`.
+fn parts_of(copy: &str) -> (&str, &str) {
+    const SOURCE: &str = "from stdin";
+    let end = copy.to_ascii_lowercase().rfind(SOURCE).unwrap_or(copy.len());
+    (copy["COPY".len()..end].trim(), copy.get(end + SOURCE.len()..).unwrap_or_default())
+}
+
+/// Whether a COPY asks for more than the text format, which is all that pg_dump writes.
+pub fn has_options(copy: &str) -> bool {
+    let mut words = parts_of(copy).1.split(|c: char| c.is_whitespace() || "(),'".contains(c));
+    let usual = ["", "with", "format", "text", "freeze", "on", "true"];
+    !words.all(|word| usual.contains(&&*word.to_ascii_lowercase()))
+}
+
+/// Like COPY, these may fill an identity column.
+pub fn inserts(copy: &str, rows: &str) -> Vec<String> {
+    let (target, _) = parts_of(copy);
     let row = |line: &str| format!("({})", line.split('\t').map(literal).join(", "));
     let chunks = rows.lines().chunks(ROWS_IN_A_STATEMENT);
     chunks
@@ -29,19 +44,31 @@ fn literal(field: &str) -> String {
     if field == "\\N" {
         return "NULL".into();
     }
-    let (mut text, mut chars) = (String::new(), field.chars());
-    while let Some(next) = chars.next() {
-        text.push(match (next == '\\').then(|| chars.next()).flatten() {
-            Some('b') => '\x08',
-            Some('f') => '\x0c',
-            Some('n') => '\n',
-            Some('r') => '\r',
-            Some('t') => '\t',
-            Some('v') => '\x0b',
-            other => other.unwrap_or(next),
-        });
+    let (mut text, mut rest) = (Vec::new(), field.as_bytes());
+    while !rest.is_empty() {
+        let (byte, length) = match rest {
+            [b'\\', b'0'..=b'7', ..] => numbered_byte(rest, 1, 8),
+            [b'\\', b'x', digit, ..] if digit.is_ascii_hexdigit() => numbered_byte(rest, 2, 16),
+            [b'\\', b'b', ..] => (0x08, 2),
+            [b'\\', b'f', ..] => (0x0c, 2),
+            [b'\\', b'n', ..] => (b'\n', 2),
+            [b'\\', b'r', ..] => (b'\r', 2),
+            [b'\\', b't', ..] => (b'\t', 2),
+            [b'\\', b'v', ..] => (0x0b, 2),
+            [b'\\', other, ..] => (*other, 2),
+            _ => (rest[0], 1),
+        };
+        text.push(byte);
+        rest = &rest[length..];
     }
-    quote_text(&text)
+    quote_text(&String::from_utf8_lossy(&text))
+}
+
+/// The byte that `\101` or `\x41` stands for, and the length of the escape, which is at most four.
+fn numbered_byte(escape: &[u8], first_digit: usize, radix: u32) -> (u8, usize) {
+    let digits = escape.iter().take(4).skip(first_digit);
+    let digits = digits.map_while(|digit| char::from(*digit).to_digit(radix));
+    (digits.clone().fold(0, |byte, digit| byte * radix + digit) as u8, first_digit + digits.count())
 }
 
 /// mysqldump writes a binary value as a string of raw bytes. Each that is no text becomes `X'..'`.

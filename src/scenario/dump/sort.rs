@@ -89,7 +89,9 @@ pub fn fate(
         };
     };
     match kind {
-        _ if verb.is("alter") && (has(&["owner", "to"]) || has(&["default", "privileges"])) => {
+        _ if only_changes_owner(tokens)
+            || token::starts_with(tokens, &["alter", "default", "privileges"]) =>
+        {
             Fate::Privilege
         }
         ObjectKind::Database => Fate::Header,
@@ -109,6 +111,14 @@ pub fn fate(
         _ if verb.is("drop") && has(&["if", "exists"]) => Fate::Kept(Origin::Optional),
         _ => Fate::Kept(Origin::Dump),
     }
+}
+
+/// Not `RENAME owner TO holder`, and not a list of changes with the owner among them.
+fn only_changes_owner(tokens: &[Token]) -> bool {
+    tokens[0].is("alter")
+        && token::contains(tokens, &["owner", "to"])
+        && !token::contains(tokens, &["rename"])
+        && token::listed(tokens).count() == 1
 }
 
 /// What is left out with the headers, though it could change what a step does.
