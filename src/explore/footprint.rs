@@ -128,12 +128,12 @@ impl Observer<'_> {
         let waiting = unfinished.map(|sent| (sent, None));
         // A transaction that has failed, or has only just begun, has nothing to end.
         let mut is_under_way = before.may_hold_locks || !before.waiters.is_empty();
-        let mut senses_company = false;
+        let mut senses_others = false;
         for (sent, reply) in finished.chain(waiting) {
             let accesses = self.experiment.accesses(sent, reply);
             accesses.iter().for_each(|access| note(sent.txn, Deed::Accesses(access.clone())));
             is_under_way |= !accesses.is_empty() || sent.request.command == Command::Data;
-            senses_company |= sent.request.facts.senses_locks();
+            senses_others |= sent.request.facts.senses_locks();
             for role in roles(trace, sent, reply, self.dialect).filter(|_| sent.txn.is_some()) {
                 if is_under_way || matches!(role, Role::Begins | Role::TakesSnapshot) {
                     note(sent.txn, Deed::Plays(role));
@@ -149,9 +149,13 @@ impl Observer<'_> {
         // The lab itself notes two things about the other sessions. Like a search and a write, asking
         // conflicts with changing the answer, and neither with its own kind.
         let questions = [
-            (Lockable::Company, senses_company, before.may_hold_locks != after.may_hold_locks),
             (
-                Lockable::Solitude,
+                Lockable::OthersUnderWay,
+                senses_others,
+                before.may_hold_locks != after.may_hold_locks,
+            ),
+            (
+                Lockable::OthersFinished,
                 before.is_about_to_retry,
                 before.has_finished != after.has_finished,
             ),

@@ -62,9 +62,9 @@ pub enum Lockable {
     /// `None` for any key.
     Advisory(Option<(i64, Option<i64>)>),
     /// Whether any other session has a transaction under way.
-    Company,
+    OthersUnderWay,
     /// Whether all other sessions have finished.
-    Solitude,
+    OthersFinished,
 }
 
 /// An order that usually makes no difference, and that a statement has been able to tell.
