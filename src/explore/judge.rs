@@ -192,6 +192,8 @@ impl<'a> Judge<'a> {
                 self.experiment.atomicity(engine, trace, &ending)?.map(without_order),
             ))
         })?;
+        tally.met.has_stale_session |=
+            matches!(replay, Replay::Serial { keeps_session_order: false, .. });
         let mut is_unserializable = replay == Replay::Impossible;
         if let Replay::Undecided(reason) = replay {
             tally.doubt(Some(reason));

@@ -76,6 +76,8 @@ pub struct Circumstances {
     pub has_unpurged: bool,
     /// Whether the lab rolled back for a session that the engine would have let commit after an error.
     pub has_unwound: bool,
+    /// Whether some run was serializable only with a session's transactions out of their order.
+    pub has_stale_session: bool,
 }
 
 /// Adding tallies is commutative, so the total does not depend on how the work was shared out.
@@ -123,6 +125,7 @@ impl Tally {
         self.met.close_choices.extend(other.met.close_choices);
         self.met.has_unpurged |= other.met.has_unpurged;
         self.met.has_unwound |= other.met.has_unwound;
+        self.met.has_stale_session |= other.met.has_stale_session;
         self
     }
 

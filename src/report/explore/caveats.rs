@@ -104,11 +104,18 @@ pub fn of(exploration: &Exploration) -> Vec<Caveat> {
 
 /// A search judges serializability, which a stale read does not break.
 pub fn stale_reads(exploration: &Exploration) -> Option<&'static str> {
-    let may_be_stale =
-        exploration.scenario.uses_replica() && exploration.level.isolation < Isolation::Strict;
-    (may_be_stale && exploration.findings.is_empty()).then_some(
-        "a stale read on the replica is not looked for, though a single run that has one is called wrong. To search for it, add an ASSERT.",
-    )
+    if !exploration.findings.is_empty() {
+        None
+    } else if exploration.scenario.uses_replica() && exploration.level.isolation < Isolation::Strict
+    {
+        Some(
+            "a stale read on the replica is not looked for, though a single run that has one is called wrong. To search for it, add an ASSERT.",
+        )
+    } else {
+        exploration.met.has_stale_session.then_some(
+            "some orders are serializable only if a session's transactions change places. That stale read is no finding here, though a single run that has it is called wrong. To make it one, add an ASSERT or an invariant.",
+        )
+    }
 }
 
 /// A search says little about a transaction that never gets through.
