@@ -46,16 +46,12 @@ pub fn first_of(tokens: &[Token], words: &[&str]) -> Option<usize> {
     words.iter().filter_map(|word| token::find_outermost(tokens, &[word])).min()
 }
 
-pub fn begins(step: &Step) -> bool {
-    matches!(step.command(), Some(Command::Begin(_)))
-}
-
 pub fn always_begins(step: &Step) -> bool {
-    step.guard.is_none() && begins(step)
+    step.guard.is_none() && step.begins()
 }
 
 pub fn always_ends(step: &Step) -> bool {
-    step.guard.is_none() && step.command().is_some_and(Command::ends_transaction)
+    step.guard.is_none() && step.ends_transaction()
 }
 
 /// In lower case, if the tokens are just a column, with or without its table.

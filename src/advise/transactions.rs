@@ -5,14 +5,13 @@ use itertools::Itertools;
 use super::edit::Edit;
 use super::remedy::{Candidate, Remedy};
 use super::suspects::Suspects;
-use super::syntax::begins;
 use crate::engine::Dialect;
 use crate::explore::Exploration;
 use crate::scenario::{Scenario, Step};
 use crate::sql::command::Command;
 
 fn commits(step: &Step) -> bool {
-    matches!(step.command(), Some(Command::Commit { .. })) && step.guard.is_none()
+    step.commits() && step.guard.is_none()
 }
 
 pub(super) fn candidates(suspects: &Suspects) -> Vec<Candidate> {
@@ -59,11 +58,11 @@ fn joined(suspects: &Suspects, program: &[&Step]) -> Option<Vec<Edit>> {
     let is_open_at = |at: usize| {
         program[..at]
             .iter()
-            .rfind(|step| begins(step) || commits(step))
-            .is_some_and(|step| begins(step))
+            .rfind(|step| step.begins() || commits(step))
+            .is_some_and(|step| step.begins())
     };
     let inner =
-        program[first..=last].iter().filter(|step| begins(step) || commits(step)).collect_vec();
+        program[first..=last].iter().filter(|step| step.begins() || commits(step)).collect_vec();
     (first < last && (!inner.is_empty() || !is_open_at(first))).then_some(())?;
     let begin = if suspects.dialect == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" };
     let mut edits = inner.into_iter().map(|step| Edit::remove(scenario, step)).collect_vec();

@@ -5,7 +5,7 @@ use clap::Args;
 use super::files::Inputs;
 use super::output::{self, Format};
 use super::search::{Engines, Search};
-use super::{Status, warn_of_labels};
+use super::{Status, warn_of_slips};
 use crate::advise;
 use crate::cancel::Cancel;
 use crate::engine::Profile;
@@ -78,7 +78,7 @@ impl Arguments {
                 search.output.write(&report::advise::json::document(&advice, engine.identity()))?
             }
         }
-        warn_of_labels(&space.scenario);
+        warn_of_slips(&space.scenario);
         let is_open = advice.failures().any(advise::Trial::is_open);
         Ok(if advice.fixes().next().is_some() {
             Status::Fine

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::files::Inputs;
 use super::output::{self, Output, TextOrJson};
-use super::{Status, Verbosity, default_engine, signals, warn_of_labels};
+use super::{Status, Verbosity, default_engine, signals, warn_of_slips};
 use crate::cancel::Cancel;
 use crate::confluence::{self, Verdict};
 use crate::engine::EngineChoice;
@@ -61,7 +61,7 @@ impl Arguments {
                 report::confluence::text(&result, page);
             })?,
         }
-        warn_of_labels(&scenario);
+        warn_of_slips(&scenario);
         Ok(match result.verdict() {
             Verdict::NeedsCoordination => Status::Wrong,
             Verdict::NoCounterexample => Status::Fine,

@@ -9,14 +9,14 @@ use itertools::Itertools;
 use super::files::{self, Inputs};
 use super::output;
 use super::search::{Engines, Search};
-use super::{Status, complain, warn_of_labels};
+use super::{Status, complain, warn_of_slips};
 use crate::cancel::Cancel;
 use crate::engine::{Level, Profile};
 use crate::error::Result;
 use crate::explore::{self, Exploration, Options, Space};
 use crate::report::explore::Explored;
 use crate::report::{self, Medium};
-use crate::scenario::Scenario;
+use crate::scenario::{self, Scenario};
 use crate::sql::command::Isolation;
 
 #[derive(Args)]
@@ -70,7 +70,11 @@ impl Arguments {
         // A mistyped level is refused before any server starts.
         choice.profile.levels_or_default(&search.playing.level)?;
         let included = spaces.iter().flatten().flat_map(|space| space.scenario.included_paths());
-        let inputs = Inputs::of(&self.scenarios).and(included).and(&search.programs.setup);
+        let faulty = self.scenarios.iter().zip(&spaces).filter(|(_, space)| space.is_err());
+        let inputs = Inputs::of(&self.scenarios)
+            .and(included)
+            .and(faulty.flat_map(|(file, _)| scenario::included_by(Path::new(file))))
+            .and(&search.programs.setup);
         search
             .output
             .verify(&inputs, self.save.iter().filter(|path| files::is_one_scenario(path)))?;
@@ -98,7 +102,7 @@ impl Arguments {
         if let Some(path) = &self.save {
             save(path, &levels, &inputs)?;
         }
-        explored().for_each(|explored| warn_of_labels(&explored.scenario));
+        explored().for_each(|explored| warn_of_slips(&explored.scenario));
         let errors = results.iter().filter_map(|(_, result)| result.as_ref().err());
         Ok(if errors.map(complain).count() > 0 {
             Status::Error

@@ -171,7 +171,7 @@ impl Verbosity {
 }
 
 /// These come last, where they cannot scroll out of sight.
-fn warn_of_labels(scenario: &Scenario) {
+fn warn_of_slips(scenario: &Scenario) {
     for warning in crate::report::warnings(scenario) {
         warn(&format!("{}, {warning}", scenario.file.name));
     }

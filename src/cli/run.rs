@@ -12,7 +12,7 @@ use super::output::{self, Output};
 use super::signals;
 use super::{
     DEFAULT_ENGINE, ENGINE_HELP, Playing, Programs, Status, Verbosity, complain, default_engine,
-    warn_of_labels,
+    warn_of_slips,
 };
 use crate::cancel::Cancel;
 use crate::engine::{Engine, Level};
@@ -29,7 +29,7 @@ pub struct Arguments {
     #[arg(required_unless_present = "schedule")]
     scenario: Option<String>,
     /// Judge and play a textbook schedule, such as 'r1(x) r2(y) w1(y) w2(x) c1 c2'
-    #[arg(long, conflicts_with = "scenario")]
+    #[arg(long, conflicts_with_all = ["scenario", "setup"])]
     schedule: Option<String>,
     /// Advance on a key, and show the versions and locks after each step
     #[arg(long, conflicts_with_all = ["format", "output"])]
@@ -134,7 +134,7 @@ impl Arguments {
         if !runs.is_empty() {
             self.report(&runs)?;
         }
-        scenarios.iter().take(1).for_each(|scenario| warn_of_labels(scenario));
+        scenarios.iter().take(1).for_each(|scenario| warn_of_slips(scenario));
         for alike in stuck.chunk_by(|(a, _), (b, _)| a.to_string() == b.to_string()) {
             complain(
                 &alike[0].0.clone().within(format!(

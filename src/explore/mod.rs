@@ -284,12 +284,9 @@ fn reason_to_doubt(scenario: &Scenario, all: &Tally, serial: &Tally) -> Option<&
             scenario.heading.story.contains(Heading::DOUBT),
             "the scenario's opening comment has a doubt. Settle that, and remove it",
         ),
-        (
-            scenario.warnings.iter().any(|warning| warning.hides_rule),
-            "a label looks meant as `invariant:`, and its rule was not checked",
-        ),
     ];
-    reasons.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| reason)
+    let first = reasons.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| reason);
+    first.or_else(|| scenario.warnings.iter().find_map(|warning| warning.doubt))
 }
 
 /// The simplest first.

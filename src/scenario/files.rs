@@ -74,6 +74,12 @@ pub(super) fn include_lines(text: &str, from: usize) -> Vec<(Range<usize>, &str)
     dump::client_lines(text, from).filter_map(include).collect()
 }
 
+/// The files that one names with `\i`, as far as that can be told where it does not parse.
+pub fn included_by(path: &Path) -> Vec<PathBuf> {
+    let text = read_file(path).map(|file| file.text).unwrap_or_default();
+    include_lines(&text, 0).iter().map(|(_, name)| path.with_file_name("").join(name)).collect()
+}
+
 /// A path as the user would type it.
 fn name_of(path: &Path) -> String {
     let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());

@@ -15,6 +15,7 @@ mod spec;
 mod template;
 pub mod textbook;
 mod turn;
+mod warnings;
 mod write;
 
 use std::ops::Range;
@@ -31,12 +32,12 @@ use crate::sql::facts::{Definitions, Facts};
 use crate::sql::token::{self, Token};
 use crate::sql::{SqlError, SqlState};
 pub use dump::{Dumps, ForeignKey, dialect_of, foreign_keys};
-pub use files::{Includes, absolute, read_bytes, read_bytes_of, read_file, read_text};
-pub use labels::Warning;
+pub use files::{Includes, absolute, included_by, read_bytes, read_bytes_of, read_file, read_text};
 pub use rules::{Cue, ErrorCode, Rules, Unit};
 pub use spec::Spec;
 pub use template::Template;
 pub use turn::{StepId, Turn};
+pub use warnings::Warning;
 
 pub const MAX_SESSIONS: usize = 64;
 pub const MAX_STEPS: usize = 2000;
@@ -457,6 +458,18 @@ impl Step {
     /// That of its first statement.
     pub fn command(&self) -> Option<&Command> {
         self.statements().first().map(|statement| &statement.command)
+    }
+
+    pub fn begins(&self) -> bool {
+        matches!(self.command(), Some(Command::Begin(_)))
+    }
+
+    pub fn commits(&self) -> bool {
+        matches!(self.command(), Some(Command::Commit { .. }))
+    }
+
+    pub fn ends_transaction(&self) -> bool {
+        self.command().is_some_and(Command::ends_transaction)
     }
 
     /// Its guard and its assertion.

@@ -11,6 +11,7 @@ use super::dump::{self, Dumps};
 use super::files::{self, Includes, MAX_SCRIPT_BYTES, Source};
 use super::labels::{self, Label};
 use super::pasted::{self, Litter};
+use super::warnings;
 use super::{
     Action, Cue, Heading, Invariant, MAX_SESSIONS, MAX_STEPS, Rules, Scenario, Session, Statement,
     Step, Template, Unit, hermitage,
@@ -211,7 +212,11 @@ pub fn scenario(name: &str, file: Arc<SourceFile>, mut includes: Includes) -> Re
     let heading =
         if pasted > 0 { Heading::default() } else { heading(&file.text, &lexed.comments, start) };
     Ok(Scenario {
-        warnings: labels::question(&sessions, &steps, &mentions),
+        warnings: [
+            warnings::of_labels(&sessions, &steps, &mentions),
+            warnings::of_guarded_commits(&sessions, &steps),
+        ]
+        .concat(),
         rules,
         name: name.to_owned(),
         file,

@@ -77,10 +77,12 @@ fn an_interrupted_search_reports_what_it_found() {
 fn no_output_takes_the_place_of_an_input_or_of_another() {
     let (folder, text) = (tempfile::tempdir().unwrap(), "a: SELECT 1;");
     std::fs::write(folder.path().join("a.sql"), text).unwrap();
+    std::fs::write(folder.path().join("bad.sql"), "\\i a.sql\na: SELECT 'x;").unwrap();
     for (line, cause) in [
         ("ln a.sql b.sql; $0 run a.sql -o b.sql", "also an input"),
         ("$0 run - -o a.sql < a.sql", "also an input"),
-        ("$0 run --schedule 'r1(x) c1' --setup a.sql -o a.sql", "also an input"),
+        ("$0 run --schedule 'r1(x) c1' --setup a.sql -o a.sql", "cannot be used with"),
+        ("$0 explore bad.sql -f junit -o a.sql", "also an input"),
         ("$0 race -c true -c true --replay a.sql -o a.sql", "also an input"),
         ("$0 race -c true -c true --replay . -o a.sql", "also an input"),
         ("$0 stress -l ssi --history n.edn -o ./n.edn", "two outputs"),
@@ -92,7 +94,7 @@ fn no_output_takes_the_place_of_an_input_or_of_another() {
             .is_refused(&[cause]);
     }
     assert_eq!(crate::support::read(folder.path().join("a.sql")), text);
-    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 3);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::variables::Variables;
@@ -204,16 +205,12 @@ impl Application {
 
     fn skip_by_flow(&mut self, step: &Step, in_block: bool) -> Option<Skip> {
         let command = step.command();
-        let ends = command.is_some_and(Command::ends_transaction);
+        let ends = step.ends_transaction();
         let recovers =
             matches!(command, Some(Command::RollbackTo(_))) || matches!(step.action, Action::Retry);
         match self.flow {
             Flow::GaveUp => return Some(Skip::GaveUp),
-            Flow::Ended | Flow::Failed
-                if matches!(command, Some(Command::Begin(_))) && !in_block =>
-            {
-                self.flow = Flow::Normal
-            }
+            Flow::Ended | Flow::Failed if step.begins() && !in_block => self.flow = Flow::Normal,
             Flow::Ended => {
                 if ends && step.guard.is_none() {
                     self.flow = Flow::Normal;
@@ -293,12 +290,27 @@ impl Application {
         }
         if command.ends_transaction() {
             let is_guarded = recorder.scenario.steps[step].guard.is_some() && !sent.is_autocommit();
-            self.flow = if is_guarded { Flow::Ended } else { Flow::Normal };
+            let skips = is_guarded && !self.has_only_assertions_left(&recorder.scenario, step);
+            self.flow = if skips { Flow::Ended } else { Flow::Normal };
         }
         if op.error().is_some_and(|error| recorder.scenario.rules.retries(self.session, error)) {
             let moment = self.retry(recorder, step, false);
             recorder.trace.timeline.push(moment);
         }
+    }
+
+    /// As in `IF :ok THEN COMMIT; IF NOT :ok THEN ROLLBACK; ASSERT ...`, where the assertions come
+    /// after the transaction, and are not a part of it to be skipped.
+    fn has_only_assertions_left(&self, scenario: &Scenario, end: StepId) -> bool {
+        let rest = self.program[self.next..].iter().map(|step| &scenario.steps[*step]);
+        let mut rest = rest.take_while(|step| !step.begins()).peekable();
+        let other_ends =
+            rest.peeking_take_while(|step| step.ends_transaction() && step.guard.is_some());
+        let commits =
+            other_ends.chain([&scenario.steps[end]]).filter(|step| step.commits()).count();
+        commits > 0
+            && rest.peek().is_some()
+            && rest.all(|step| matches!(step.action, Action::Assert(_)))
     }
 
     fn mark_transaction_start(&mut self, recorder: &Recorder) {
