@@ -158,8 +158,15 @@ fn sqlite_keeps_its_own_ways() {
         (&impatient["steps"][4]["code"], &impatient["steps"][4]["blocked"]),
         (&json!("40001"), &json!(false))
     );
-    with_input(&["run", "-", "-e", "sqlite"], "ATTACH 'shop.db' AS shop; a: SELECT 1;")
-        .is_refused(&["another file", "--unconfined"]);
+    let attach = |what: &str| {
+        with_input(&["run", "-", "-e", "sqlite"], format!("ATTACH {what}; a: SELECT 1;"))
+    };
+    for file in ["'shop.db' AS shop", "'' || 'shop.db' AS shop", r#""shop.db" AS shop KEY ''"#] {
+        attach(file).is_refused(&["another file", "--unconfined"]);
+    }
+    for no_file in ["':memory:' AS shop", "DATABASE '' AS shop"] {
+        assert_eq!(attach(no_file).status, 0, "{no_file}");
+    }
 }
 
 fn a_lock_wait_timeout_may_fire_at_any_time() {

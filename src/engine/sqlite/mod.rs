@@ -6,8 +6,11 @@
 mod connection;
 mod swarm;
 
+use std::sync::LazyLock;
+
 use index_vec::IndexVec;
 use itertools::Itertools;
+use regex_lite::Regex;
 use rusqlite::TransactionState;
 use rusqlite::config::DbConfig;
 use tempfile::TempDir;
@@ -28,6 +31,13 @@ use connection::{Attempt, Connection};
 /// These are kept in the database's file, or hold for one transaction, or do something once.
 const NOT_OF_A_CONNECTION: &str = "application_id auto_vacuum encoding journal_mode page_size \
     schema_version user_version defer_foreign_keys incremental_vacuum optimize wal_checkpoint";
+
+/// The file's name may be any expression, and SQLite's comments do not nest as the lexer's do. So
+/// the text itself must be just this.
+static ATTACHES_NO_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?i:attach\s*(?:database)?)\s*'(?::memory:)?'\s*(?i:as)\b")
+        .expect("the pattern is valid")
+});
 
 pub struct Sqlite {
     identity: Identity,
@@ -62,9 +72,7 @@ fn refuse_files(setup: &Setup) -> Option<SetupFailure> {
             request.sql.get(..verb.len()).is_some_and(|start| start.eq_ignore_ascii_case(verb))
         };
         let tokens = || token::lex(&request.sql).unwrap_or_default().tokens;
-        let is_in_memory =
-            || matches!(tokens().iter().find_map(|token| token.text()), Some("" | ":memory:"));
-        (starts_so("attach") && !is_in_memory())
+        (starts_so("attach") && !ATTACHES_NO_FILE.is_match(&request.sql))
             || (starts_so("vacuum") && token::contains(&tokens(), &["into"]))
     };
     let at = setup.statements.iter().chain(setup.later.iter()).position(opens_file)?;
