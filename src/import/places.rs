@@ -112,7 +112,8 @@ impl Insert {
             }
             let is_unnested = tokens.iter().any(|word| word.is("unnest"));
             let length = |(text, _): &(String, Range<usize>)| text.split(',').count();
-            rows += if is_unnested { literals(items[0]).iter().map(length).sum() } else { 1 };
+            let first = items.first().copied().unwrap_or_default();
+            rows += if is_unnested { literals(first).iter().map(length).sum() } else { 1 };
             rest = after
                 .split_first()
                 .filter(|(comma, _)| comma.kind == Kind::Comma)

@@ -281,6 +281,12 @@ fn keys_are_found_in_bulk_inserts_arrays_and_polymorphic_columns() {
     );
 }
 
+#[test]
+fn an_insert_from_an_empty_unnest_is_refused() {
+    import(log(&["INSERT INTO orders SELECT * FROM unnest()"]), "--engine mvcc")
+        .is_refused(&["cannot parse"]);
+}
+
 fn explore(imported: &Outcome) -> Outcome {
     with_input(&["explore", "-", "-l", "rc"], &imported.stdout)
 }
