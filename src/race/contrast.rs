@@ -31,10 +31,10 @@ pub struct RowContrast {
 }
 
 pub fn of(run: &Played, judge: &Judge) -> Contrast {
-    let cast = run.outcome.exits.iter().map(|(client, _)| *client).collect_vec();
-    let serial = judge.serial_runs(&cast).unique_by(|(order, _)| *order).collect_vec();
+    let clients = run.outcome.clients();
+    let serial = judge.serial_runs(&clients).unique_by(|(order, _)| *order).collect_vec();
     let exits = |outcome: &Outcome| {
-        cast.iter().map(|client| judge.variation.exit_digest(outcome, *client)).collect_vec()
+        clients.iter().map(|client| judge.variation.exit_digest(outcome, *client)).collect_vec()
     };
     let distinct = serial.iter().unique_by(|(_, serial)| exits(&serial.outcome));
     let nearest = |keys_count| {
@@ -43,7 +43,7 @@ pub fn of(run: &Played, judge: &Judge) -> Contrast {
         });
         contrasts.min_by_key(|(_, rows)| rows.len()).unwrap_or_default()
     };
-    let data = |outcome| judge.variation.digest(outcome, &cast);
+    let data = |outcome| judge.variation.digest(outcome, &clients);
     let differs_in_keys = nearest(false).1.is_empty()
         && serial.iter().all(|(_, serial)| data(&serial.outcome) != data(&run.outcome));
     let (nearest, rows) = nearest(differs_in_keys);

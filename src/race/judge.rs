@@ -76,16 +76,19 @@ impl<'a> Judge<'a> {
         (0..self.options.clients.len()).map(SessionId::new).collect()
     }
 
-    fn orders_of(&self, cast: &[SessionId]) -> Vec<Vec<SessionId>> {
+    fn orders_of(&self, clients: &[SessionId]) -> Vec<Vec<SessionId>> {
         let commands = |order: &Vec<SessionId>| {
             order.iter().map(|client| self.variation.command_of(*client)).collect_vec()
         };
-        cast.iter().copied().permutations(cast.len()).unique_by(commands).collect()
+        clients.iter().copied().permutations(clients.len()).unique_by(commands).collect()
     }
 
     /// The runs of these clients one after another, each with its order.
-    pub fn serial_runs(&self, cast: &[SessionId]) -> impl Iterator<Item = (&[SessionId], &Played)> {
-        let runs = self.serial.iter().filter(move |(order, _)| order.iter().sorted().eq(cast));
+    pub fn serial_runs(
+        &self,
+        clients: &[SessionId],
+    ) -> impl Iterator<Item = (&[SessionId], &Played)> {
+        let runs = self.serial.iter().filter(move |(order, _)| order.iter().sorted().eq(clients));
         runs.flat_map(|(order, runs)| runs.iter().map(|run| (&order[..], run)))
     }
 
@@ -126,8 +129,8 @@ impl<'a> Judge<'a> {
     }
 
     /// Plays each serial order of these clients, and repeats it.
-    fn learn(&mut self, cast: &[SessionId]) -> Result<()> {
-        let orders = self.orders_of(cast);
+    fn learn(&mut self, clients: &[SessionId]) -> Result<()> {
+        let orders = self.orders_of(clients);
         let runs: Vec<(Played, Instant)> = orders
             .iter()
             .map(|order| Ok::<_, Error>((self.in_a_row(order, false)?, Instant::now())))
@@ -157,8 +160,8 @@ impl<'a> Judge<'a> {
     }
 
     /// The date or the minute may have changed since the serial orders were played.
-    pub fn refresh(&mut self, cast: &[SessionId]) -> Result<()> {
-        for order in self.orders_of(cast) {
+    pub fn refresh(&mut self, clients: &[SessionId]) -> Result<()> {
+        for order in self.orders_of(clients) {
             let run = self.in_a_row(&order, false)?;
             let earlier = self.serial.entry(order).or_default();
             if earlier.first().is_some_and(|first| {
@@ -212,12 +215,8 @@ impl<'a> Judge<'a> {
     }
 
     fn is_serial(&mut self, outcome: &Outcome, left_out: &[SessionId]) -> Result<bool> {
-        let rest = outcome
-            .exits
-            .iter()
-            .map(|(client, _)| *client)
-            .filter(|client| !left_out.contains(client))
-            .collect_vec();
+        let rest =
+            outcome.clients().into_iter().filter(|client| !left_out.contains(client)).collect_vec();
         if rest.is_empty() {
             return Ok(outcome.added.is_empty() && outcome.removed.is_empty());
         }
@@ -261,7 +260,7 @@ impl<'a> Judge<'a> {
             .serial_parts(client)
             .flat_map(|(serial, other)| serial.record.setbacks(other))
             .collect();
-        let has_failed = run.outcome.exit_of(client).is_some_and(|exit| exit.status != Some(0));
+        let has_failed = run.outcome.has_failed(client);
         let claims_success =
             !has_failed && successes.iter().any(|success| self.ends_alike((run, client), *success));
         let was_thwarted = |sender: SessionId| {
@@ -282,8 +281,8 @@ impl<'a> Judge<'a> {
         }
         let mut verdict = Verdict::default();
         verdict.kinds.extend(run.invariants_hold.contains(&false).then_some(Kind::Invariant));
-        let cast = run.outcome.exits.iter().map(|(client, _)| *client).collect_vec();
-        let quitters = cast
+        let clients = run.outcome.clients();
+        let quitters = clients
             .iter()
             .copied()
             .filter(|client| self.may_have_given_up(run, *client))
@@ -308,13 +307,11 @@ impl<'a> Judge<'a> {
         };
         if self.doubts.contains(&Doubt::OtherOutcome) {
             // Nothing can be compared. Only a victim that also failed is plain enough.
-            let has_failed = |client: &&SessionId| {
-                run.outcome.exit_of(**client).is_some_and(|exit| exit.status != Some(0))
-            };
+            let has_failed = |client: &&SessionId| run.outcome.has_failed(**client);
             verdict.kinds.extend(
-                cast.iter().filter(has_failed).any(shows_deadlock).then_some(Kind::Deadlock),
+                clients.iter().filter(has_failed).any(shows_deadlock).then_some(Kind::Deadlock),
             );
-        } else if cast.iter().any(shows_deadlock) {
+        } else if clients.iter().any(shows_deadlock) {
             verdict.kinds.push(Kind::Deadlock);
         } else if let Some(some) = left_out {
             verdict.left_out = some;

@@ -47,8 +47,17 @@ impl Outcome {
         Self { exits, added: only_in(last, first), removed: only_in(first, last), period }
     }
 
+    /// Those that took part.
+    pub fn clients(&self) -> Vec<SessionId> {
+        self.exits.iter().map(|(client, _)| *client).collect()
+    }
+
     pub fn exit_of(&self, client: SessionId) -> Option<&Exit> {
         self.exits.iter().find(|(own, _)| *own == client).map(|(_, exit)| exit)
+    }
+
+    pub fn has_failed(&self, client: SessionId) -> bool {
+        self.exit_of(client).is_some_and(|exit| exit.status != Some(0))
     }
 
     /// Whether some client never ended.

@@ -49,17 +49,17 @@ pub struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    /// Only the clients that are `cast` take part.
+    /// Of all the commands, only the `participants` are run.
     pub fn new(
         traffic: &'a mut Traffic,
         host: &'a mut dyn Host,
         pace: &'a mut Pace,
         cancel: &'a Cancel,
         commands: &'a [String],
-        cast: &[SessionId],
+        participants: &[SessionId],
     ) -> Self {
         let client = |(at, command): (usize, &'a String)| {
-            let phase = if cast.contains(&SessionId::new(at)) {
+            let phase = if participants.contains(&SessionId::new(at)) {
                 Phase::NotStarted
             } else {
                 Phase::Finished

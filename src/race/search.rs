@@ -64,10 +64,6 @@ fn merit(run: &Played) -> impl Ord {
     (run.outcome.has_failure(), run.outcome.exits.len(), run.record.switches().len())
 }
 
-fn cast(run: &Played) -> Vec<SessionId> {
-    run.outcome.exits.iter().map(|(client, _)| *client).collect()
-}
-
 impl<'a> Search<'a> {
     pub fn new(judge: Judge<'a>, options: &'a Options<'a>) -> Self {
         Self {
@@ -196,22 +192,22 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn follow(&mut self, cast: &[SessionId], order: &[SessionId]) -> Result<Played> {
+    fn follow(&mut self, clients: &[SessionId], order: &[SessionId]) -> Result<Played> {
         let keys = self.judge.testbed.first.keys.clone();
-        self.judge.testbed.play(cast, &keys, &mut following(order, cast))
+        self.judge.testbed.play(clients, &keys, &mut following(order, clients))
     }
 
     /// Keeps the findings that show again, each in as simple an order as a few more runs can find.
     fn confirm(&mut self) -> Result<()> {
         if self.found.keys().any(|kind| *kind != Kind::Invariant) {
-            let casts = self
+            let groups = self
                 .found
                 .values()
                 .filter(|run| !run.outcome.is_stuck())
-                .map(|run| cast(run))
+                .map(|run| run.outcome.clients())
                 .unique()
                 .collect_vec();
-            casts.iter().try_for_each(|cast| self.judge.refresh(cast))?;
+            groups.iter().try_for_each(|clients| self.judge.refresh(clients))?;
         }
         let mut confirmed: BTreeMap<Kind, Rc<Played>> = BTreeMap::new();
         for (kind, run) in self.found.clone() {
@@ -219,7 +215,9 @@ impl<'a> Search<'a> {
                 continue;
             }
             let Some((again, kinds)) = (0..REPLAYS)
-                .find_map(|_| self.showing(kind, &cast(&run), &run.record.order).transpose())
+                .find_map(|_| {
+                    self.showing(kind, &run.outcome.clients(), &run.record.order).transpose()
+                })
                 .transpose()?
             else {
                 self.judge.doubts.insert(Doubt::Unconfirmed);
@@ -247,10 +245,10 @@ impl<'a> Search<'a> {
     fn showing(
         &mut self,
         kind: Kind,
-        cast: &[SessionId],
+        clients: &[SessionId],
         order: &[SessionId],
     ) -> Result<Option<(Played, Vec<Kind>)>> {
-        let run = self.follow(cast, order)?;
+        let run = self.follow(clients, order)?;
         let kinds = self.judge.judge(&run)?.kinds;
         Ok(kinds.contains(&kind).then_some((run, kinds)))
     }
@@ -261,16 +259,11 @@ impl<'a> Search<'a> {
         if best.0.outcome.is_stuck() {
             return Ok(best);
         }
-        for dropped in cast(&best.0) {
-            let rest = cast(&best.0).into_iter().filter(|client| *client != dropped).collect_vec();
-            let order = best
-                .0
-                .record
-                .order
-                .iter()
-                .copied()
-                .filter(|client| *client != dropped)
-                .collect_vec();
+        for dropped in best.0.outcome.clients() {
+            let without = |clients: &[SessionId]| {
+                clients.iter().copied().filter(|client| *client != dropped).collect_vec()
+            };
+            let (rest, order) = (without(&best.0.outcome.clients()), without(&best.0.record.order));
             if rest.len() >= 2
                 && let Some(simpler) = self
                     .showing(kind, &rest, &order)?
@@ -279,13 +272,13 @@ impl<'a> Search<'a> {
                 best = simpler;
             }
         }
-        let (cast, order) = (cast(&best.0), best.0.record.order.clone());
+        let (clients, order) = (best.0.outcome.clients(), best.0.record.order.clone());
         let switches = best.0.record.switches();
         for at in
-            switches.iter().take(switches.len().saturating_sub(cast.len()).min(SHRINKING_RUNS))
+            switches.iter().take(switches.len().saturating_sub(clients.len()).min(SHRINKING_RUNS))
         {
             if let Some(simpler) = self
-                .showing(kind, &cast, &order[..=*at])?
+                .showing(kind, &clients, &order[..=*at])?
                 .filter(|(run, _)| merit(run) < merit(&best.0))
             {
                 return Ok(simpler);

@@ -241,7 +241,7 @@ impl<'a> Testbed<'a> {
     /// The sequences start at `keys`.
     pub fn play(
         &mut self,
-        cast: &[SessionId],
+        clients: &[SessionId],
         keys: &[i64],
         choose: &mut dyn FnMut(&Position) -> Option<Move>,
     ) -> Result<Played> {
@@ -271,7 +271,7 @@ impl<'a> Testbed<'a> {
             &mut self.pace,
             self.options.cancel,
             self.options.clients,
-            cast,
+            clients,
         );
         let exits = scheduler.play(choose, &mut observer);
         let (record, exits) = (self.traffic.end_run(), exits?);

@@ -291,11 +291,7 @@ impl Variation {
 
     /// Equal for outcomes that differ only in what varies, and in the exits of those that are `left_out`.
     pub fn digest(&self, outcome: &Outcome, left_out: &[SessionId]) -> u128 {
-        let clients = outcome
-            .exits
-            .iter()
-            .map(|(client, _)| *client)
-            .filter(|client| !left_out.contains(client));
+        let clients = outcome.clients().into_iter().filter(|client| !left_out.contains(client));
         let added = outcome.added.iter().map(|(table, row)| self.row(*table, row, outcome.period));
         let items = clients.map(|client| self.exit(outcome, client)).chain(added).collect_vec();
         digest(&(canonical::up_to_renaming(&items), outcome.removed.iter().sorted().collect_vec()))
