@@ -8,8 +8,8 @@ use itertools::Itertools;
 use super::order::following;
 use super::outcome::Outcome;
 use super::program::LONGEST_OUTPUT;
-use super::testbed::{Played, Testbed};
-use super::variation::{self, Place, Variation};
+use super::testbed::{Keys, Played, Testbed};
+use super::variation::{Place, Variation};
 use super::{Doubt, Options, name};
 use crate::engine::SessionId;
 use crate::error::{Error, Result};
@@ -97,7 +97,7 @@ impl<'a> Judge<'a> {
         let everyone = self.everyone();
         // An application's first requests fill its caches and its pool.
         if self.options.app.is_some() {
-            self.in_a_row(&everyone, false)?;
+            self.in_a_row(&everyone, Keys::Unshifted)?;
             self.testbed.stop_lingering();
         }
         self.learn(&everyone)?;
@@ -133,36 +133,37 @@ impl<'a> Judge<'a> {
         let orders = self.orders_of(clients);
         let runs: Vec<(Played, Instant)> = orders
             .iter()
-            .map(|order| Ok::<_, Error>((self.in_a_row(order, false)?, Instant::now())))
+            .map(|order| Ok::<_, Error>((self.in_a_row(order, Keys::Unshifted)?, Instant::now())))
             .try_collect()?;
         for (order, (run, ended)) in orders.into_iter().zip(runs) {
             self.testbed.pass_traffic(CLOCK_TICK.saturating_sub(ended.elapsed()))?;
-            // A program may count on its keys, and then it must do without the shift.
-            let (mut repeats, mut is_shift_learnt) = (false, false);
-            for shifts in [true, false] {
-                let repeat = self.in_a_row(&order, shifts)?;
-                let outlines_agree = order
-                    .iter()
-                    .all(|client| run.record.outline(*client) == repeat.record.outline(*client));
-                repeats =
-                    self.variation.learn([&run.outcome, &repeat.outcome], &self.testbed.first);
-                self.has_literal_keys |= repeats && !shifts && !is_shift_learnt;
-                is_shift_learnt = repeats;
-                if repeats && outlines_agree {
-                    break;
-                }
-                self.doubts.extend((repeats && !shifts).then_some(Doubt::OtherStatements));
+            if let Some(shifted) = self.repeat(&order, &run, Keys::Shifted)? {
+                // A program may count on its keys, and then it must do without the shift.
+                let unshifted = self.repeat(&order, &run, Keys::Unshifted)?;
+                self.has_literal_keys |=
+                    shifted == Doubt::OtherOutcome && unshifted != Some(Doubt::OtherOutcome);
+                self.doubts.extend(unshifted);
             }
-            self.doubts.extend((!repeats).then_some(Doubt::OtherOutcome));
             self.serial.entry(order).or_default().push(run);
         }
         Ok(())
     }
 
+    /// Plays a serial order again, and learns what varies. Gives any difference that this leaves.
+    fn repeat(&mut self, order: &[SessionId], run: &Played, keys: Keys) -> Result<Option<Doubt>> {
+        let repeat = self.in_a_row(order, keys)?;
+        if !self.variation.learn([&run.outcome, &repeat.outcome], &self.testbed.first) {
+            return Ok(Some(Doubt::OtherOutcome));
+        }
+        let differs =
+            |client: &SessionId| run.record.outline(*client) != repeat.record.outline(*client);
+        Ok(order.iter().any(differs).then_some(Doubt::OtherStatements))
+    }
+
     /// The date or the minute may have changed since the serial orders were played.
     pub fn refresh(&mut self, clients: &[SessionId]) -> Result<()> {
         for order in self.orders_of(clients) {
-            let run = self.in_a_row(&order, false)?;
+            let run = self.in_a_row(&order, Keys::Unshifted)?;
             let earlier = self.serial.entry(order).or_default();
             if earlier.first().is_some_and(|first| {
                 !self.variation.learn([&first.outcome, &run.outcome], &self.testbed.first)
@@ -174,12 +175,8 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    fn in_a_row(&mut self, order: &[SessionId], shifts: bool) -> Result<Played> {
-        let key = |(sequence, key): (usize, &i64)| {
-            if shifts && *key > 0 { key.saturating_add(variation::shift(sequence)) } else { *key }
-        };
-        let keys = self.testbed.first.keys.iter().enumerate().map(key).collect_vec();
-        let run = self.testbed.play(order, &keys, &mut following(&[], order))?;
+    fn in_a_row(&mut self, order: &[SessionId], keys: Keys) -> Result<Played> {
+        let run = self.testbed.play(order, keys, &mut following(&[], order))?;
         for (client, exit) in &run.outcome.exits {
             let (who, printed) = (self.describe(*client), exit.quoted());
             let is_first_time = self.proven.insert(self.variation.command_of(*client));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::judge::{Judge, Verdict};
 use super::order::following;
-use super::testbed::Played;
+use super::testbed::{Keys, Played};
 use super::{Doubt, GaveUp, Met, Options};
 use crate::engine::SessionId;
 use crate::error::Result;
@@ -124,15 +124,10 @@ impl<'a> Search<'a> {
             } else {
                 Pick::AnyNearest(&mut self.rng)
             };
-            let (mut walk, everyone, keys) = (
-                self.tree.walk(pick),
-                self.judge.everyone(),
-                self.judge.testbed.first.keys.clone(),
-            );
-            let run = self
-                .judge
-                .testbed
-                .play(&everyone, &keys, &mut |position| walk.choose(&self.guide, position))?;
+            let (mut walk, everyone) = (self.tree.walk(pick), self.judge.everyone());
+            let run = self.judge.testbed.play(&everyone, Keys::Unshifted, &mut |position| {
+                walk.choose(&self.guide, position)
+            })?;
             let has_diverged = walk.has_diverged && self.judge.testbed.epoch() == self.epoch;
             self.note(run)?;
             self.judge.doubts.extend(
@@ -193,8 +188,7 @@ impl<'a> Search<'a> {
     }
 
     fn follow(&mut self, clients: &[SessionId], order: &[SessionId]) -> Result<Played> {
-        let keys = self.judge.testbed.first.keys.clone();
-        self.judge.testbed.play(clients, &keys, &mut following(order, clients))
+        self.judge.testbed.play(clients, Keys::Unshifted, &mut following(order, clients))
     }
 
     /// Keeps the findings that show again, each in as simple an order as a few more runs can find.

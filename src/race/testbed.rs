@@ -54,6 +54,19 @@ pub struct FirstState {
     pub keys: Vec<i64>,
 }
 
+/// Where the sequences stand when a run starts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keys {
+    Unshifted,
+    /// Each is moved on by its [`shift`].
+    Shifted,
+}
+
+/// An amount of the sequence's own, by which its keys can be told.
+pub fn shift(sequence: usize) -> i64 {
+    101 + 7 * sequence as i64
+}
+
 /// One run.
 pub struct Played {
     pub record: Record,
@@ -238,11 +251,10 @@ impl<'a> Testbed<'a> {
         }
     }
 
-    /// The sequences start at `keys`.
     pub fn play(
         &mut self,
         clients: &[SessionId],
-        keys: &[i64],
+        keys: Keys,
         choose: &mut dyn FnMut(&Position) -> Option<Move>,
     ) -> Result<Played> {
         self.tidy_up()?;
@@ -253,7 +265,15 @@ impl<'a> Testbed<'a> {
         if !self.changed.is_empty() {
             host(self.engine)?.refill(&std::mem::take(&mut self.changed), &self.first.rows)?;
         }
-        host(self.engine)?.set_next_keys(keys)?;
+        let next_key = |(sequence, key): (usize, &i64)| {
+            if keys == Keys::Shifted && *key > 0 {
+                key.saturating_add(shift(sequence))
+            } else {
+                *key
+            }
+        };
+        let next_keys = self.first.keys.iter().enumerate().map(next_key).collect_vec();
+        host(self.engine)?.set_next_keys(&next_keys)?;
 
         let (mut new, schema_changes) = (Footprints::default(), self.seen().schema_changes);
         let mut observer = Observer {

@@ -14,7 +14,7 @@ use heck::ToSnakeCase;
 use itertools::Itertools;
 
 use super::outcome::{Outcome, Period};
-use super::testbed::FirstState;
+use super::testbed::{FirstState, shift};
 use crate::digest::digest;
 use crate::engine::{SessionId, TextRow};
 use canonical::{Item, Piece};
@@ -70,11 +70,6 @@ pub struct Variation {
     names: HashSet<String>,
     first_keys: Vec<i64>,
     ignored: BTreeSet<Place>,
-}
-
-/// By how much a repeat moves a sequence on.
-pub fn shift(sequence: usize) -> i64 {
-    101 + 7 * sequence as i64
 }
 
 impl Variation {
