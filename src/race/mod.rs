@@ -159,6 +159,38 @@ pub fn name(client: SessionId) -> String {
 }
 
 impl Finding {
+    /// There is no engine to explain it on if it has not been confirmed.
+    fn of(
+        played: &Played,
+        kinds: Vec<Kind>,
+        contrast: Contrast,
+        level: &'static Level,
+        engine: Option<&mut (dyn Engine + '_)>,
+        options: &Options,
+    ) -> Result<Self> {
+        let (Played { record, outcome, invariants_hold }, is_confirmed) =
+            (played, engine.is_some());
+        let (script, run) = explain(played, level, engine, options)?;
+        let lines = record.lines.iter().filter(|line| line.transaction.is_some());
+        let mut finding = Self {
+            kinds,
+            order: record.order.clone(),
+            is_serial: record.switches().len() < outcome.exits.len() && !record.has_silence,
+            has_silence: record.has_silence,
+            exits: outcome.exits.clone(),
+            invariants_hold: invariants_hold.clone(),
+            contrast,
+            is_confirmed,
+            statements: lines.map(|line| (line.client, line.sql.clone())).collect(),
+            script,
+            run,
+        };
+        if !finding.shows_in_script() {
+            finding.script = script::with_doubt(&finding.script);
+        }
+        Ok(finding)
+    }
+
     /// Whether the statements go wrong by themselves, without the programs' code.
     pub fn shows_in_script(&self) -> bool {
         self.run.as_ref().is_ok_and(|run| {
@@ -245,26 +277,8 @@ pub fn race(level: &'static Level, engine: &mut dyn Engine, options: &Options) -
     };
     drop(judge);
     for (kinds, contrast, run) in runs {
-        let (script, explained) =
-            explain(run, level, Some(&mut *engine).filter(|_| is_confirmed), options)?;
-        let lines = run.record.lines.iter().filter(|line| line.transaction.is_some());
-        let finding = race.findings.push_mut(Finding {
-            kinds,
-            order: run.record.order.clone(),
-            is_serial: run.record.switches().len() < run.outcome.exits.len()
-                && !run.record.has_silence,
-            has_silence: run.record.has_silence,
-            exits: run.outcome.exits.clone(),
-            invariants_hold: run.invariants_hold.clone(),
-            contrast,
-            is_confirmed,
-            statements: lines.map(|line| (line.client, line.sql.clone())).collect(),
-            script,
-            run: explained,
-        });
-        if !finding.shows_in_script() {
-            finding.script = script::with_doubt(&finding.script);
-        }
+        let engine = Some(&mut *engine).filter(|_| is_confirmed);
+        race.findings.push(Finding::of(run, kinds, contrast, level, engine, options)?);
     }
     Ok(race)
 }

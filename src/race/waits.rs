@@ -17,14 +17,13 @@ const CYCLE_PATIENCE: Duration = Duration::from_secs(1);
 /// PostgreSQL looks for a deadlock once in each wait. Letting every earlier wait pass its check
 /// makes the victim the one that closes the cycle, each time.
 pub fn let_age(traffic: &Traffic, host: &dyn Host) {
-    let began = traffic.connections.values().filter_map(|connection| match &connection.state {
+    let ages = traffic.connections.values().filter_map(|connection| match &connection.state {
         State::Running { wait: Some((_, since)), .. } => Some(since.elapsed()),
         _ => None,
     });
-    began
-        .min()
-        .into_iter()
-        .for_each(|age| std::thread::sleep(host.deadlock_delay().saturating_sub(age)));
+    if let Some(youngest) = ages.min() {
+        std::thread::sleep(host.deadlock_delay().saturating_sub(youngest));
+    }
 }
 
 /// Returns when each statement on the server has finished, or the server has twice said that it waits.

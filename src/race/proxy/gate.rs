@@ -37,9 +37,11 @@ pub enum Turn {
     HangUp,
 }
 
+/// How many rows a turn returned or changed, where the server tells.
+pub type RowCount = SqlResult<Option<u64>>;
+
 pub struct Report {
-    /// With the rows that it returned or changed.
-    pub outcome: SqlResult<Option<u64>>,
+    pub outcome: RowCount,
     pub status: Status,
 }
 
@@ -83,7 +85,7 @@ impl Gate<'_> {
     }
 
     /// Returns when the answer may go to the program.
-    pub async fn reply(&self, outcome: SqlResult<Option<u64>>, status: Status) -> io::Result<()> {
+    pub async fn reply(&self, outcome: RowCount, status: Status) -> io::Result<()> {
         self.ask(|permit| Event::Reply(self.connection, Report { outcome, status }, permit)).await
     }
 

@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 use crate::engine::{Dialect, Login};
 use crate::error::{Error, Result};
 pub use gate::{Event, Permit, Report, Turn};
-use gate::{Gate, Link};
+use gate::{Gate, Link, RowCount};
 
 pub struct Proxy {
     /// A port for each client, so that its connections are known to be its own.

@@ -14,13 +14,13 @@ use mysql_common::io::ParseBuf;
 use mysql_common::packets::{ErrPacket, StmtPacket};
 use tokio::net::TcpStream;
 
-use super::{Gate, Link, Turn};
+use super::{Gate, Link, RowCount, Turn};
 use crate::engine::mysql_wire::{ERROR, LOCAL_FILE, OK, Packet, Peer};
 use crate::engine::{Dialect, Login, Status};
 use crate::import::{Logged, flattened};
 use crate::sql::command::Command;
 use crate::sql::mysql_error::failure_of;
-use crate::sql::{SqlResult, token};
+use crate::sql::token;
 use prepared::Prepared;
 
 const QUIT: u8 = 0x01;
@@ -35,8 +35,6 @@ const SEND_LONG_DATA: u8 = 0x18;
 const CLOSE: u8 = 0x19;
 const FETCH: u8 = 0x1c;
 const RESET_CONNECTION: u8 = 0x1f;
-
-type Outcome = SqlResult<Option<u64>>;
 
 struct Relay<'a> {
     program: Peer,
@@ -218,12 +216,12 @@ impl Relay<'_> {
     }
 
     /// Runs a statement that the program knows nothing of.
-    async fn own(&mut self, sql: &str) -> io::Result<(Vec<Packet>, Outcome)> {
+    async fn own(&mut self, sql: &str) -> io::Result<(Vec<Packet>, RowCount)> {
         self.exchange(&Packet { sequence: 0, payload: [&[QUERY], sql.as_bytes()].concat() }).await
     }
 
     /// Sends a command, and reads all its results.
-    async fn exchange(&mut self, command: &Packet) -> io::Result<(Vec<Packet>, Outcome)> {
+    async fn exchange(&mut self, command: &Packet) -> io::Result<(Vec<Packet>, RowCount)> {
         let mut answers = Vec::new();
         self.server.send([command]).await?;
         loop {
@@ -288,7 +286,7 @@ impl Relay<'_> {
         }
     }
 
-    fn outcome(&self, last: &Packet, count: Option<u64>) -> io::Result<Outcome> {
+    fn outcome(&self, last: &Packet, count: Option<u64>) -> io::Result<RowCount> {
         if last.kind() != Some(ERROR) {
             return Ok(Ok(count));
         }

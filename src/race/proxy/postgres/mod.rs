@@ -15,15 +15,14 @@ use pgwire::messages::extendedquery::{Bind, Describe, Execute, Parse};
 use pgwire::messages::simplequery::Query;
 use tokio::net::TcpStream;
 
-use super::{Gate, Link, Turn};
+use super::{Gate, Link, RowCount, Turn};
 use crate::engine::{Dialect, Login, Request, Status};
 use crate::import::fill_parameters;
 use crate::sql::command::Command;
-use crate::sql::{SqlResult, token};
+use crate::sql::token;
 use wire::{Frame, Peer};
 
 type Name = Option<String>;
-type Outcome = SqlResult<Option<u64>>;
 
 struct Relay<'a> {
     program: Peer,
@@ -211,7 +210,7 @@ impl Relay<'_> {
     }
 
     /// Queues the server's answers to all that it owes for the program.
-    async fn collect(&mut self) -> io::Result<Outcome> {
+    async fn collect(&mut self) -> io::Result<RowCount> {
         let mut count = None;
         if self.owed > 0 {
             self.server.send(&Frame::tagged(b'H', &[])).await?;
@@ -337,13 +336,13 @@ impl Relay<'_> {
     }
 
     /// Runs a statement that the program knows nothing of.
-    async fn own(&mut self, sql: &str) -> io::Result<(Vec<Frame>, Outcome)> {
+    async fn own(&mut self, sql: &str) -> io::Result<(Vec<Frame>, RowCount)> {
         self.server.queue(&Frame::of(&Query::new(sql.into()))?);
         self.until_ready().await
     }
 
     /// The server's answers, but for its ReadyForQuery.
-    async fn until_ready(&mut self) -> io::Result<(Vec<Frame>, Outcome)> {
+    async fn until_ready(&mut self) -> io::Result<(Vec<Frame>, RowCount)> {
         let (mut answers, mut outcome) = (Vec::new(), Ok(None));
         self.server.flush().await?;
         loop {
