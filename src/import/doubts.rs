@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::keys::Schema;
 use super::places::{self, Insert};
+use super::schema::Schema;
 use super::session::Session;
 use crate::lab::StepStatus;
 use crate::sql::SqlState;

@@ -12,6 +12,7 @@ mod log;
 mod places;
 mod rehearsal;
 mod requests;
+mod schema;
 mod session;
 mod statement;
 mod write;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::keys::{Keys, Played, Schema};
+use super::keys::{Keys, Played};
+use super::schema::Schema;
 use super::session::Session;
 use super::statement::Logged;
 use super::{Options, Warnings, copies, doubts, write};
