@@ -56,9 +56,8 @@ pub fn of_playing_alone(
             ));
         }
         let tokens = token::without_backticks(&logged.tokens);
-        let keys = places::compared(&tokens, &schema.tables)
-            .into_iter()
-            .filter(|key| schema.key_of(key.table) == Some(key.column));
+        let compared = places::compared(&tokens, &schema.tables);
+        let keys = compared.iter().filter(|key| schema.key_of(key.table) == Some(key.column));
         let is_change = logged.facts.writes && Insert::of(&tokens, &schema.tables).is_none();
         for key in keys.filter(|_| is_change) {
             let table = &schema.tables[key.table].name;
@@ -70,10 +69,8 @@ pub fn of_playing_alone(
             }
         }
         // A key is no news if it was sent, or came in any result.
-        let sent = places::compared(&tokens, &schema.tables)
-            .into_iter()
-            .filter(|place| schema.holds_key(place))
-            .map(|place| place.value);
+        let sent =
+            compared.into_iter().filter(|place| schema.holds_key(place)).map(|place| place.value);
         let got = outcome
             .answer
             .iter()

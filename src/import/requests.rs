@@ -17,13 +17,9 @@ pub fn connections(log: &Log, splits: bool) -> IndexMap<String, Vec<&Entry>> {
     for entry in &log.entries {
         let own = requests.entry(&entry.connection).or_insert_with(|| vec![Vec::new()]);
         let is_reset = splits && session::is_reset(log, entry);
-        match own.last_mut() {
-            Some(last) if is_reset && last.is_empty() => {}
-            Some(last) => {
-                last.push(entry);
-                own.extend(is_reset.then(Vec::new));
-            }
-            None => {}
+        if let Some(last) = own.last_mut().filter(|last| !(is_reset && last.is_empty())) {
+            last.push(entry);
+            own.extend(is_reset.then(Vec::new));
         }
     }
     let named = requests.into_iter().flat_map(|(connection, mut requests)| {
@@ -74,7 +70,7 @@ pub fn sessions<'l>(
         );
     }
     let mut sessions = Vec::new();
-    for (log, mut requests) in logs.iter().zip(all.clone()) {
+    for (log, mut requests) in logs.iter().zip(all) {
         requests.retain(|name, _| {
             options.connections.is_empty()
                 || options.connections.iter().any(|asked| is_meant(name, asked))
@@ -85,8 +81,8 @@ pub fn sessions<'l>(
             .values()
             .map(|entries| span(entries.iter().map(|entry| entry.line)))
             .collect_vec();
-        let is_in_a_row = !spans.iter().array_combinations().any(|[a, b]| overlap(a, b));
-        let is_copied_whole = options.copies > 1 && options.connections.is_empty() && is_in_a_row;
+        let is_copied_whole =
+            options.copies > 1 && options.connections.is_empty() && are_in_a_row(&spans);
         if requests.len() == 1 || ((logs.len() > 1 || is_copied_whole) && !options.splits) {
             let merged =
                 requests.into_values().flatten().sorted_by_key(|entry| entry.line).collect();
@@ -117,10 +113,7 @@ pub fn sessions<'l>(
     if logs.len() == 1 && options.connections.is_empty() {
         drop_bystanders(&mut sessions, warnings);
         let spans = sessions.iter().map(|(session, _)| lines(session)).collect_vec();
-        if spans.len() > 1
-            && !options.splits
-            && !spans.iter().array_combinations().any(|[a, b]| overlap(a, b))
-        {
+        if spans.len() > 1 && !options.splits && are_in_a_row(&spans) {
             warnings.push("the connections ran one after another, and each is taken for a request. If they are parts of one, use --copies 2".into());
         }
     }
@@ -158,8 +151,8 @@ fn lines(session: &Session) -> Range<usize> {
     span(session.statements.iter().map(|statement| statement.line))
 }
 
-fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
-    a.start < b.end && b.start < a.end
+fn are_in_a_row(spans: &[Range<usize>]) -> bool {
+    spans.iter().array_combinations().all(|[a, b]| a.end <= b.start || b.end <= a.start)
 }
 
 /// Where a log has caught writers at once, a reader that ran alone is a warm-up or a health check.

@@ -46,7 +46,7 @@ impl Session {
         if let Some((begin, _)) = builder.open {
             let line = builder.kept[begin].line;
             let remark = "Not in the log, which ends before this transaction does.";
-            builder.end(Logged::added("COMMIT", line, Some(remark)));
+            builder.end(Logged::added("COMMIT", line, remark));
             if builder.kept.len() > begin {
                 builder.warn(line, "the log ends inside this transaction. A COMMIT is added, and steps may be missing before it");
             }
@@ -72,8 +72,7 @@ impl Session {
         let mut is_open = false;
         let mut transactions: Vec<Vec<Logged>> = Vec::new();
         for statement in self.statements.drain(..) {
-            let stays_open =
-                statement.begins() || (is_open && !statement.command.ends_transaction());
+            let stays_open = statement.leaves_open(is_open);
             match transactions.last_mut().filter(|_| is_open) {
                 Some(open) => open.push(statement),
                 None => transactions.push(vec![statement]),
@@ -100,7 +99,7 @@ impl Session {
         let mut is_open = false;
         let starts_one = |statement: &&Logged| {
             let starts = !is_open && (statement.begins() || statement.command == Command::Data);
-            is_open = statement.begins() || (is_open && !statement.command.ends_transaction());
+            is_open = statement.leaves_open(is_open);
             starts
         };
         self.statements.iter().filter(starts_one).count()
@@ -160,7 +159,7 @@ impl<'a> Builder<'a> {
                 .any(|statement| statement.begins() || statement.command.ends_transaction());
         if is_block {
             let remark = "These were sent as one query, and so are one transaction.";
-            statements.insert(0, Logged::added("BEGIN", entry.line, Some(remark)));
+            statements.insert(0, Logged::added("BEGIN", entry.line, remark));
             statements.push(Logged::new("COMMIT", entry.line));
         }
         statements.into_iter().try_for_each(|statement| self.statement(statement, entry))
@@ -240,7 +239,7 @@ impl<'a> Builder<'a> {
             && self.kept[start..].iter().any(|kept| kept.command == Command::Data)
         {
             let remark = "Not in the log, which has only this transaction's COMMIT.";
-            self.kept.insert(start, Logged::added("BEGIN", self.kept[start].line, Some(remark)));
+            self.kept.insert(start, Logged::added("BEGIN", self.kept[start].line, remark));
             self.warn(entry.line, "this COMMIT has no BEGIN, so the log may start too late. One is added, and steps may be missing after it");
             self.end(statement);
         }

@@ -31,8 +31,8 @@ impl Logged {
     }
 
     /// One that the log lacks, with the reason for it.
-    pub fn added(sql: &str, line: usize, remark: Option<&str>) -> Self {
-        Self { remarks: remark.into_iter().map(str::to_owned).collect(), ..Self::new(sql, line) }
+    pub fn added(sql: &str, line: usize, remark: &str) -> Self {
+        Self { remarks: vec![remark.to_owned()], ..Self::new(sql, line) }
     }
 
     /// The places must not overlap.
@@ -49,6 +49,11 @@ impl Logged {
 
     pub fn begins(&self) -> bool {
         matches!(self.command, Command::Begin(_))
+    }
+
+    /// Whether a transaction is open after it.
+    pub fn leaves_open(&self, was_open: bool) -> bool {
+        self.begins() || (was_open && !self.command.ends_transaction())
     }
 }
 

@@ -62,7 +62,14 @@ impl Format {
         [Self::Jsonlog, Self::Csvlog, Self::Stderr, Self::GeneralLog, Self::Django, Self::Rails];
 
     pub fn name(self) -> &'static str {
-        ["stderr", "csvlog", "jsonlog", "general-log", "django", "rails"][self as usize]
+        match self {
+            Self::Stderr => "stderr",
+            Self::Csvlog => "csvlog",
+            Self::Jsonlog => "jsonlog",
+            Self::GeneralLog => "general-log",
+            Self::Django => "django",
+            Self::Rails => "rails",
+        }
     }
 
     fn read(self, text: &str, warnings: &mut Warnings) -> Vec<Entry> {
