@@ -15,6 +15,11 @@ pub struct SessionSpec<'a> {
     pub on_replica: bool,
 }
 
+impl SessionSpec<'_> {
+    /// For the lab's own work. It has no name.
+    pub const OWN: Self = Self { name: "", isolation: Isolation::ReadCommitted, on_replica: false };
+}
+
 /// The database that a run starts from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Setup {
@@ -30,6 +35,11 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Its statements, and then the later ones, as a [`SetupFailure`] counts them.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.statements.iter().chain(self.later.iter())
+    }
+
     /// Whether loading the one makes the same database as the other, to be used in the same way.
     pub fn is_same_database(&self, other: &Self) -> bool {
         (&self.statements, &self.later, &self.runner, self.log_writes, self.needs_replica)

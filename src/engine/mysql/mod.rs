@@ -28,7 +28,6 @@ use super::{
 };
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::sql::command::Isolation;
 use crate::sql::{SqlError, SqlState};
 use account::Account;
 use connection::Connection;
@@ -176,12 +175,13 @@ impl Server for Mysql {
     }
 
     async fn vet(&mut self, setup: &Setup) -> Result<confinement::Vetting> {
-        let all = || setup.statements.iter().chain(setup.later.iter());
         let mut vetting = Ok(Vec::new());
         if self.is_confined {
             self.uses_account = self.account.as_ref().is_some_and(|account| {
                 account.may_define_functions
-                    || !all().any(|request| vet::defines_function_or_trigger(&request.sql))
+                    || !setup
+                        .requests()
+                        .any(|request| vet::defines_function_or_trigger(&request.sql))
             });
             let databases = self
                 .monitor
@@ -191,7 +191,8 @@ impl Server for Mysql {
             let is_sealed =
                 self.uses_account && self.account.as_ref().is_some_and(|account| account.is_sealed);
             let mode = self.monitor.value("SELECT @@sql_mode").await?;
-            let may_ignore_escapes = all()
+            let may_ignore_escapes = setup
+                .requests()
                 .map(|request| &*request.sql)
                 .chain([&*mode])
                 .any(|text| text.to_lowercase().contains("no_backslash_escapes"));
@@ -202,7 +203,7 @@ impl Server for Mysql {
             SqlState::UNSUPPORTED,
             "a scenario runs in a scratch database, and may not USE another",
         );
-        let leaving = all().position(|request| {
+        let leaving = setup.requests().position(|request| {
             request.origin == super::Origin::Script && vet::changes_database(&request.sql)
         });
         Ok(vetting
@@ -348,9 +349,7 @@ impl Server for Mysql {
         changes: &[RowChange],
         request: &Request,
     ) -> Result<Option<Reply>> {
-        let mut connection = self
-            .open(&SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false })
-            .await?;
+        let mut connection = self.open(&SessionSpec::OWN).await?;
         let staging = self
             .statements(&self.tables, changes)
             .into_iter()

@@ -407,9 +407,7 @@ impl Server for Postgres {
         request: &Request,
     ) -> Result<Option<Reply>> {
         self.survey.pin(&self.monitor, &request.pinned).await?;
-        let mut connection = self
-            .open(&SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false })
-            .await?;
+        let mut connection = self.open(&SessionSpec::OWN).await?;
         let reply = match connection.attempt(&self.survey.staging(changes)).await? {
             Ok(_) => Some(connection.execute(request).await?),
             Err(_) => None,

@@ -17,7 +17,7 @@ pub const WAY_OUT: &str = "on a server given by URL, a scenario is kept inside t
 /// be done without. It is told whether a statement is the setup's.
 pub fn vet(setup: &Setup, trespass: impl Fn(&Request, bool) -> Option<String>) -> Vetting {
     let mut skipped = Vec::new();
-    for (at, request) in setup.statements.iter().chain(setup.later.iter()).enumerate() {
+    for (at, request) in setup.requests().enumerate() {
         match trespass(request, at < setup.statements.len()) {
             None => {}
             Some(_) if request.origin == Origin::Optional => skipped.push(at),

@@ -75,7 +75,7 @@ fn refuse_files(setup: &Setup) -> Option<SetupFailure> {
         (starts_so("attach") && !ATTACHES_NO_FILE.is_match(&request.sql))
             || (starts_so("vacuum") && token::contains(&tokens(), &["into"]))
     };
-    let at = setup.statements.iter().chain(setup.later.iter()).position(opens_file)?;
+    let at = setup.requests().position(opens_file)?;
     let error = SqlError::new(SqlState::UNSUPPORTED, "a scenario may not open another file");
     Some(SetupFailure(
         at,
@@ -155,8 +155,7 @@ impl Sqlite {
         let is_of_connection = |request: &&Request| matches!(&request.command, Command::Set { name, .. } if !NOT_OF_A_CONNECTION.split_whitespace().any(|other| other == name));
         self.pragmas = setup.statements.iter().filter(is_of_connection).cloned().collect();
         // REPLACE shows the log the rows that it deletes only with this, which would alter other triggers.
-        let mut all = setup.statements.iter().chain(setup.later.iter());
-        if !all.any(|request| {
+        if !setup.requests().any(|request| {
             request.command == Command::Schema && request.sql.to_lowercase().contains("trigger")
         }) {
             self.pragmas.push(Request::new("PRAGMA recursive_triggers = on"));

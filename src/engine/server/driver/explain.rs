@@ -14,7 +14,7 @@ impl<C> Slot<C> {
 }
 
 impl<S: Server> Driver<S> {
-    fn session_of(&self, id: ConnectionId) -> Option<SessionId> {
+    pub(super) fn session_of(&self, id: ConnectionId) -> Option<SessionId> {
         self.sessions.position(|slot| slot.id == id)
     }
 

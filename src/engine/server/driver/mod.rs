@@ -16,7 +16,7 @@ use crate::engine::{
     SessionSpec, Setup, SetupFailure, Wait,
 };
 use crate::error::{Error, Result};
-use crate::sql::command::{Command, Isolation};
+use crate::sql::command::Command;
 use crate::sql::facts::Uses;
 use crate::sql::{Cause, SqlError, SqlResult};
 
@@ -75,6 +75,14 @@ struct Slot<C> {
     draws_uncertain: bool,
 }
 
+fn reads_may_draw(setup: &Setup) -> bool {
+    let text = |request: &Request| request.sql.to_lowercase();
+    let definitions = setup.statements.iter().filter(|request| request.command == Command::Schema);
+    let views = definitions.map(text).filter(|sql| sql.contains("view"));
+    let reads = setup.later.iter().filter(|request| !request.facts.may_write()).map(text);
+    views.chain(reads).any(|sql| sql.contains("nextval") || sql.contains("setval"))
+}
+
 impl<S: Server> Driver<S> {
     pub fn new(server: S) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
@@ -122,23 +130,8 @@ impl<S: Server> Driver<S> {
         setup: &Setup,
     ) -> Result<std::result::Result<Loaded, SetupFailure>> {
         self.close_sessions().await?;
-        if self.vetted.as_ref().is_none_or(|known| {
-            (&known.statements, &known.later) != (&setup.statements, &setup.later)
-        }) {
-            self.vetted = None;
-            match self.server.vet(setup).await? {
-                Ok(skipped) => self.skipped = skipped,
-                Err(refusal) => return Ok(Err(refusal)),
-            }
-            let views =
-                setup.statements.iter().filter(|request| request.command == Command::Schema);
-            let views =
-                views.map(|request| request.sql.to_lowercase()).filter(|sql| sql.contains("view"));
-            let reads = setup.later.iter().filter(|request| !request.facts.may_write());
-            self.reads_may_draw = views
-                .chain(reads.map(|request| request.sql.to_lowercase()))
-                .any(|sql| sql.contains("nextval") || sql.contains("setval"));
-            self.vetted = Some(setup.clone());
+        if let Some(refusal) = self.vet(setup).await? {
+            return Ok(Err(refusal));
         }
         self.natural_timing = setup.runner != Runner::Lab;
         (self.times_waits, self.uses_clock) = (setup.times_waits(), setup.uses_clock);
@@ -150,10 +143,7 @@ impl<S: Server> Driver<S> {
             return Ok(Ok(self.loaded.insert((known, loaded)).1.clone()));
         }
         self.server.wipe(setup).await?;
-        let mut connection = self
-            .server
-            .open(&SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false })
-            .await?;
+        let mut connection = self.server.open(&SessionSpec::OWN).await?;
         let mut answers = Vec::new();
         for (at, request) in setup.statements.iter().enumerate() {
             if self.skipped.contains(&at) {
@@ -185,6 +175,22 @@ impl<S: Server> Driver<S> {
         let loaded = self.server.survey(setup).await?;
         self.counters = self.server.counters().await?;
         Ok(Ok(self.loaded.insert((setup.clone(), Loaded { answers, ..loaded })).1.clone()))
+    }
+
+    /// Checks a setup that is new to it, and gives the refusal, if any.
+    async fn vet(&mut self, setup: &Setup) -> Result<Option<SetupFailure>> {
+        if self.vetted.as_ref().is_some_and(|known| {
+            (&known.statements, &known.later) == (&setup.statements, &setup.later)
+        }) {
+            return Ok(None);
+        }
+        self.vetted = None;
+        match self.server.vet(setup).await? {
+            Ok(skipped) => self.skipped = skipped,
+            Err(refusal) => return Ok(Some(refusal)),
+        }
+        (self.reads_may_draw, self.vetted) = (reads_may_draw(setup), Some(setup.clone()));
+        Ok(None)
     }
 
     pub async fn close_sessions(&mut self) -> Result<()> {
@@ -289,15 +295,13 @@ impl<S: Server> Driver<S> {
         let busy = self.busy();
         let ids: Vec<ConnectionId> =
             busy.iter().map(|session| self.sessions[*session].id).collect();
+        let waits = self.server.waits(&ids).await?;
         let ours = |session: SessionId, wait: Option<Wait<ConnectionId>>| {
             let wait = wait?;
             let may_time_out =
                 self.sessions[session].timeouts.iter().any(|timeout| (timeout.covers)(&wait.on));
-            let mut blockers: Vec<SessionId> = wait
-                .blockers
-                .iter()
-                .filter_map(|id| self.sessions.position(|slot| slot.id == *id))
-                .collect();
+            let mut blockers: Vec<SessionId> =
+                wait.blockers.iter().filter_map(|id| self.session_of(*id)).collect();
             blockers.sort_unstable();
             blockers.dedup();
             // A wait for a stranger, such as a background worker, will pass by itself.
@@ -309,7 +313,6 @@ impl<S: Server> Driver<S> {
                 conflict: None,
             })
         };
-        let waits = self.server.waits(&ids).await?;
         Ok(busy
             .into_iter()
             .zip(waits)
@@ -453,9 +456,7 @@ impl<S: Server> Driver<S> {
     }
 
     pub async fn describe(&mut self, request: &Request) -> Result<SqlResult<Option<Vec<String>>>> {
-        let session =
-            SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false };
-        let mut connection = self.server.open(&session).await?;
+        let mut connection = self.server.open(&SessionSpec::OWN).await?;
         let described = connection.describe(request).await?;
         self.server.close(connection).await.map(|()| described)
     }
