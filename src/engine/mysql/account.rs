@@ -67,9 +67,8 @@ impl Account {
         let is_harmless = |name: String| {
             [scratch.as_str(), "information_schema", "performance_schema"].contains(&&*name)
         };
-        self.is_sealed =
-            own.rows("SHOW DATABASES").await?.into_iter().flatten().flatten().all(is_harmless)
-                && own.rows("SHOW GRANTS").await?.len() == 2;
+        self.is_sealed = own.values("SHOW DATABASES").await?.into_iter().all(is_harmless)
+            && own.rows("SHOW GRANTS").await?.len() == 2;
         admin
             .attempt(&format!("GRANT SELECT ON performance_schema.* TO {}", self.name))
             .await?

@@ -99,8 +99,13 @@ impl Connection {
             .rows)
     }
 
+    /// All its cells that are not NULL.
+    pub async fn values(&mut self, sql: &str) -> Result<Vec<String>> {
+        Ok(self.rows(sql).await?.into_iter().flatten().flatten().collect())
+    }
+
     pub async fn value(&mut self, sql: &str) -> Result<String> {
-        Ok(self.rows(sql).await?.into_iter().flatten().flatten().next().unwrap_or_default())
+        Ok(self.values(sql).await?.into_iter().next().unwrap_or_default())
     }
 
     pub async fn hang_up(self) {

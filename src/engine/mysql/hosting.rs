@@ -73,8 +73,8 @@ impl Hosting for Mysql {
         let sql = format!(
             "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = database() AND event_object_table IN ({names}) ORDER BY action_order"
         );
-        let (triggers, mut definitions) = (self.monitor.rows(&sql).await?, Vec::new());
-        for name in triggers.into_iter().flatten().flatten().map(|name| quote_name(&name)) {
+        let (triggers, mut definitions) = (self.monitor.values(&sql).await?, Vec::new());
+        for name in triggers.iter().map(|name| quote_name(name)) {
             definitions.extend(self.monitor.rows(&format!("SHOW CREATE TRIGGER {name}")).await?);
             self.monitor.rows(&format!("DROP TRIGGER {name}")).await?;
         }

@@ -142,7 +142,7 @@ impl Server for Mysql {
                 "SELECT id FROM information_schema.processlist WHERE db = '{}'",
                 self.database
             );
-            for id in admin.rows(&ours).await?.into_iter().flatten().flatten() {
+            for id in admin.values(&ours).await? {
                 admin.attempt(&format!("KILL {id}")).await?.ok();
             }
             if let Some(account) = &self.account {
@@ -183,11 +183,10 @@ impl Server for Mysql {
                         .requests()
                         .any(|request| vet::defines_function_or_trigger(&request.sql))
             });
-            let databases = self
+            let neighbours = self
                 .monitor
-                .rows("SELECT lower(schema_name) FROM information_schema.schemata")
+                .values("SELECT lower(schema_name) FROM information_schema.schemata")
                 .await?;
-            let neighbours: Vec<String> = databases.into_iter().flatten().flatten().collect();
             let is_sealed =
                 self.uses_account && self.account.as_ref().is_some_and(|account| account.is_sealed);
             let mode = self.monitor.value("SELECT @@sql_mode").await?;

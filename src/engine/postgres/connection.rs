@@ -148,8 +148,13 @@ impl Connection {
         Ok(self.answer(sql).await.map_err(|error| lost(&error))?.rows)
     }
 
+    /// All its cells that are not NULL.
+    pub async fn values(&self, sql: &str) -> Result<Vec<String>> {
+        Ok(self.rows(sql).await?.into_iter().flatten().flatten().collect())
+    }
+
     pub async fn value(&self, sql: &str) -> Result<String> {
-        Ok(self.rows(sql).await?.into_iter().flatten().flatten().next().unwrap_or_default())
+        Ok(self.values(sql).await?.into_iter().next().unwrap_or_default())
     }
 
     /// Runs SQL of the lab's own, which the server may refuse.

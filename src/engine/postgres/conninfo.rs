@@ -84,23 +84,18 @@ pub fn at_home(name: &str) -> Option<String> {
 }
 
 pub fn read(url: &str) -> Result<Options> {
-    let mut given = of_url(url);
-    let service = given.remove("service").or_else(|| variable("PGSERVICE"));
-    let mut sources = vec![
-        std::mem::take(&mut given),
-        service.map(|name| of_service(&name)).transpose()?.unwrap_or_default(),
-    ];
-    sources.push(
-        OPTIONS
-            .iter()
-            .filter_map(|(name, own, _)| Some((name.to_string(), variable(own)?)))
-            .collect(),
-    );
-    for mut source in sources {
+    let mut in_url = of_url(url);
+    let service = in_url.remove("service").or_else(|| variable("PGSERVICE"));
+    let in_service = service.map(|name| of_service(&name)).transpose()?.unwrap_or_default();
+    let in_environment =
+        OPTIONS.iter().filter_map(|(name, own, _)| Some((name.to_string(), variable(own)?)));
+    let mut given = Options::new();
+    // Each wins over those before it.
+    for mut source in [in_environment.collect(), in_service, in_url] {
         if source.remove("requiressl").is_some_and(|value| value.starts_with('1')) {
             source.entry("sslmode".into()).or_insert("require".into());
         }
-        given = source.into_iter().chain(given).collect();
+        given.extend(source);
     }
     let mut honoured = Options::new();
     for (name, value) in given {

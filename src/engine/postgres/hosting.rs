@@ -87,8 +87,8 @@ impl Hosting for Postgres {
         let filled = first.iter().positions(|rows| !rows.is_empty());
         let test =
             |table| format!("SELECT {table} WHERE NOT EXISTS (SELECT FROM ONLY {})", name(&table));
-        let emptied = self.monitor.rows(&filled.map(test).join(";")).await?;
-        let emptied = emptied.into_iter().flatten().flatten().flat_map(|table| table.parse());
+        let emptied = self.monitor.values(&filled.map(test).join(";")).await?;
+        let emptied = emptied.iter().flat_map(|table| table.parse());
         self.monitor
             .rows(&(self.survey.staging(&staging::insertions(emptied, first)) + "; COMMIT"))
             .await

@@ -182,14 +182,15 @@ impl Server for Postgres {
             return Ok(Ok(Vec::new()));
         }
         let schemas = "SELECT nspname FROM pg_namespace WHERE nspname NOT IN ('pg_catalog', 'information_schema')";
-        let neighbours: Vec<String> =
-            self.monitor.rows(schemas).await?.into_iter().flatten().flatten().collect();
+        let neighbours = self.monitor.values(schemas).await?;
         let neighbours = matches!(self.scratch, Scratch::Schema(_)).then_some(&neighbours[..]);
         let built_ins = match neighbours.is_some() && !self.has_role() {
-            true => self.monitor.rows(include_str!("../../../sql/postgres/built_ins.sql")).await?,
+            true => {
+                self.monitor.values(include_str!("../../../sql/postgres/built_ins.sql")).await?
+            }
             false => Vec::new(),
         };
-        let built_ins = built_ins.into_iter().flatten().flatten().collect();
+        let built_ins = built_ins.into_iter().collect();
         let bounds = Bounds { neighbours, built_ins: &built_ins, has_role: self.has_role() };
         Ok(confinement::vet(setup, |request, in_setup| bounds.trespass(&request.sql, in_setup)))
     }

@@ -24,8 +24,10 @@ pub struct Survey {
     computed_rows: Vec<(String, String)>,
 }
 
-fn pair(row: TextRow) -> (String, String) {
-    row.into_iter().flatten().collect_tuple().unwrap_or_default()
+fn pairs(rows: Vec<TextRow>) -> Vec<(String, String)> {
+    rows.into_iter()
+        .map(|row| row.into_iter().flatten().collect_tuple().unwrap_or_default())
+        .collect()
 }
 
 impl Survey {
@@ -51,28 +53,19 @@ impl Survey {
                 key_place: key_place.and_then(|place| place.parse().ok()),
             })
         };
+        let columns = ask(include_str!("../../../sql/postgres/columns.sql")).await?;
+        let sequences = ask(include_str!("../../../sql/postgres/sequences.sql")).await?;
+        let safeguards = ask(include_str!("../../../sql/postgres/safeguards.sql")).await?;
+        let computed_rows = ask(include_str!("../../../sql/postgres/virtual_columns.sql")).await?;
+        let silencing = "SELECT set_config('session_replication_role', 'replica', true)";
+        let under_policy = scratch.fill(include_str!("../../../sql/postgres/under_policy.sql"));
         Ok(Self {
-            tables: staging::gather(
-                ask(include_str!("../../../sql/postgres/columns.sql"))
-                    .await?
-                    .into_iter()
-                    .filter_map(fact)
-                    .collect(),
-            ),
-            sequences: ask(include_str!("../../../sql/postgres/sequences.sql"))
-                .await?
-                .into_iter()
-                .map(pair)
-                .collect(),
-            safeguards: ask(include_str!("../../../sql/postgres/safeguards.sql"))
-                .await?
-                .into_iter()
-                .map(pair)
-                .collect(),
-            computed_rows: ask(include_str!("../../../sql/postgres/virtual_columns.sql")).await?.into_iter().map(pair).collect(),
-            can_silence_triggers: monitor.attempt("SELECT set_config('session_replication_role', 'replica', true)").await?.is_ok(),
-            under_policy: ask("SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE {ours} AND c.relrowsecurity AND row_security_active(c.oid)")
-                .await?.into_iter().flatten().flatten().collect(),
+            tables: staging::gather(columns.into_iter().filter_map(fact).collect()),
+            sequences: pairs(sequences),
+            safeguards: pairs(safeguards),
+            computed_rows: pairs(computed_rows),
+            can_silence_triggers: monitor.attempt(silencing).await?.is_ok(),
+            under_policy: monitor.values(&under_policy).await?,
         })
     }
 
@@ -136,13 +129,7 @@ impl Survey {
                 Dialect::Postgres.quote(name)
             )
         };
-        Ok(monitor
-            .rows(&self.sequences.iter().map(setting).join(";"))
-            .await?
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect())
+        monitor.values(&self.sequences.iter().map(setting).join(";")).await
     }
 
     pub async fn pin(&self, monitor: &Connection, draws: &[Draw]) -> Result<()> {

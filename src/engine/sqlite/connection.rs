@@ -120,10 +120,14 @@ impl Connection {
         rows.iter().filter_map(draw).collect()
     }
 
+    fn take_write_lock(&self) -> rusqlite::Result<Answer> {
+        self.query("DELETE FROM isolab_lock WHERE false")
+    }
+
     fn write(&self, request: &Request) -> rusqlite::Result<Reply> {
         // Taking the write lock first keeps the look at the sequences from taking a snapshot early.
         if self.has_sequences && !self.link.is_autocommit() {
-            self.query("DELETE FROM isolab_lock WHERE false")?;
+            self.take_write_lock()?;
         }
         for Draw { counter, value } in &request.pinned {
             let table = format!("(SELECT name FROM sqlite_schema WHERE rootpage = {counter})");
@@ -222,10 +226,7 @@ impl Connection {
         let unlocked = without_locking_clause(request);
         let plain = |answer| Reply::from(Ok(answer));
         let outcome = match (&request.command, unlocked) {
-            (_, Some(sql)) => self
-                .query("DELETE FROM isolab_lock WHERE false")
-                .and_then(|_| self.query(sql))
-                .map(plain),
+            (_, Some(sql)) => self.take_write_lock().and_then(|_| self.query(sql)).map(plain),
             (Command::Set { name, .. } | Command::Show(name), _) if name == "busy_timeout" => {
                 self.busy_timeout_pragma(request).map(plain)
             }
