@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use itertools::Itertools;
 use sqlx::mysql::{
     MySql, MySqlColumn, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow,
 };
@@ -17,8 +16,8 @@ use super::transaction::Tracker;
 use crate::engine::literal::BYTES;
 use crate::engine::server::{self, ConnectionId, StandIn, Timeout, explain};
 use crate::engine::{
-    Answer, Cell, Column, Draw, Failure, Fallout, Insight, Reply, Request, Resource, RowChange,
-    Status, TextRow, Uncertainty,
+    Answer, Cell, Column, Draw, Failure, Fallout, Insight, Reply, Request, Resource, Status,
+    TextRow, Uncertainty,
 };
 use crate::error::{Error, Result};
 use crate::sql::command::Command;
@@ -113,32 +112,12 @@ impl Connection {
         sqlx::Connection::close(self.link).await.ok();
     }
 
-    async fn take_log(&mut self) -> Result<Vec<RowChange>> {
-        let log = self.value("SELECT cast(@isolab_log AS char); SET @isolab_log = NULL").await?;
-        let cell = |logged: &str| match logged.strip_prefix(':') {
-            Some(digits) => hex::decode(digits).ok().map(|bytes| show_bytes(&bytes)),
-            None => {
-                hex::decode(logged).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-            }
-        };
-        let row = |cells: &str| (cells != "-").then(|| cells.split(',').map(cell).collect());
-        let change = |entry: &str| {
-            let (table, old, new) = entry.split('/').collect_tuple()?;
-            Some(RowChange { table: table.parse().ok()?, old: row(old), new: row(new) })
-        };
-        Ok(log.split(';').filter_map(change).collect())
-    }
-
     /// Learns what a setting that has just been changed means for transactions and waits.
     pub async fn note_setting(&mut self, name: &str) -> Result<()> {
         let lock_wait = MysqlError::lock_wait_timeout();
         let (name, covers, stand_in): (_, fn(&Resource) -> bool, _) =
             match name.rsplit(['@', '.']).next() {
-                Some("autocommit") => {
-                    self.transaction.autocommit =
-                        self.value("SELECT @@autocommit + 0").await? == "1";
-                    return Ok(());
-                }
+                Some("autocommit") => return self.ask_autocommit().await,
                 Some("innodb_lock_wait_timeout") => {
                     let undoes_all =
                         self.value("SELECT @@innodb_rollback_on_timeout + 0").await? == "1";

@@ -11,6 +11,7 @@ mod throwaway;
 mod transaction;
 mod vet;
 pub mod wire;
+mod write_log;
 
 use std::time::{Duration, Instant};
 
@@ -226,13 +227,8 @@ impl Server for Mysql {
 
     async fn survey(&mut self, setup: &Setup) -> Result<Loaded> {
         let fact = |row| ColumnFacts::from_row(row, quote_name);
-        let columns = self
-            .monitor
-            .rows(
-                &include_str!("../../../sql/mysql/columns.sql")
-                    .replace("{database}", &self.database),
-            )
-            .await?;
+        let sql = self.fill(include_str!("../../../sql/mysql/columns.sql"));
+        let columns = self.monitor.rows(&sql).await?;
         self.tables = staging::gather(columns.into_iter().filter_map(fact).collect());
         self.settle_statistics().await?;
         let log_gap = if setup.log_writes { self.start_write_log().await? } else { None };
@@ -364,6 +360,11 @@ impl Server for Mysql {
 }
 
 impl Mysql {
+    /// Fills in one of the lab's own statements.
+    fn fill(&self, sql: &str) -> String {
+        sql.replace("{database}", &self.database)
+    }
+
     /// InnoDB counts a table's rows in the background, and may do so halfway through the setup. The
     /// index that a statement uses, and so what it locks, would then differ from one run to the next.
     async fn settle_statistics(&mut self) -> Result<()> {
@@ -372,57 +373,6 @@ impl Mysql {
             self.monitor.attempt(&format!("ANALYZE LOCAL TABLE {tables}")).await?.ok();
         }
         Ok(())
-    }
-
-    /// Returns why there can be no log, if there cannot.
-    async fn start_write_log(&mut self) -> Result<Option<String>> {
-        let obstacle = self
-            .monitor
-            .value(
-                &include_str!("../../../sql/mysql/obstacles.sql")
-                    .replace("{database}", &self.database),
-            )
-            .await?;
-        if !obstacle.is_empty() {
-            return Ok(Some(obstacle));
-        }
-        for ((number, table), event) in
-            self.tables.iter().enumerate().cartesian_product(["INSERT", "UPDATE", "DELETE"])
-        {
-            let cells = |image: &str, is_absent: bool| {
-                let cell = |column: &StagedColumn| {
-                    let value = format!("{image}.{}", column.sql_name);
-                    let shown = match column.contents {
-                        Contents::Text => format!("hex(convert(concat({value}) USING utf8mb4))"),
-                        Contents::Bytes => format!("concat(':', hex({value}))"),
-                        Contents::Bits => format!("hex(concat({value} + 0))"),
-                    };
-                    format!("ifnull({shown}, 'N')")
-                };
-                if is_absent {
-                    "'-'".to_owned()
-                } else {
-                    format!("concat_ws(',', {})", table.columns.iter().map(cell).join(", "))
-                }
-            };
-            let trigger = include_str!("../../../sql/mysql/write_log.sql")
-                .replace("{event}", event)
-                .replace("{number}", &number.to_string());
-            let trigger = trigger
-                .replace("{old}", &cells("OLD", event == "INSERT"))
-                .replace("{new}", &cells("NEW", event == "DELETE"))
-                .replace("{table}", &table.sql_name);
-            if let Err(refusal) = self.monitor.attempt(&trigger).await? {
-                let needs = match refusal.error.native_code {
-                    Some(1419) => {
-                        "with the binary log on, they need GRANT SUPER ON *.* or log_bin_trust_function_creators=1"
-                    }
-                    _ => "they need GRANT TRIGGER ON `isolab\\_scratch\\_%`.*",
-                };
-                return Ok(Some(format!("the server refused the write log's triggers: {needs}")));
-            }
-        }
-        Ok(None)
     }
 }
 

@@ -78,10 +78,13 @@ pub async fn status(monitor: &mut Connection) -> Result<String> {
     Ok(rows.into_iter().flatten().flatten().last().unwrap_or_default())
 }
 
+/// The part of a status report that lists the open transactions.
+pub fn transactions_in(report: &str) -> &str {
+    report.split_once("LIST OF TRANSACTIONS FOR EACH SESSION").map_or("", |(_, list)| list)
+}
+
 /// Where only one other transaction holds any lock, that is the blocker.
 fn waits_in_status(report: &str) -> BTreeMap<ConnectionId, Wait<ConnectionId>> {
-    let list =
-        report.split_once("LIST OF TRANSACTIONS FOR EACH SESSION").map_or("", |(_, list)| list);
     let lock_holder = |entry: &str| {
         let (summary, rest) = entry.split_once(" thread id ")?;
         let id: ConnectionId = rest.split(',').next()?.parse().ok()?;
@@ -89,7 +92,7 @@ fn waits_in_status(report: &str) -> BTreeMap<ConnectionId, Wait<ConnectionId>> {
             .then_some((id, summary.contains("LOCK WAIT")))
     };
     let holders: Vec<(ConnectionId, bool)> =
-        list.split("\n---TRANSACTION").filter_map(lock_holder).collect();
+        transactions_in(report).split("\n---TRANSACTION").filter_map(lock_holder).collect();
     let wait = |waiter: ConnectionId| {
         let only_other = holders.iter().map(|(id, _)| *id).filter(|id| *id != waiter).exactly_one();
         (waiter, Wait { blockers: only_other.into_iter().collect(), ..Wait::default() })

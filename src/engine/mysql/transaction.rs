@@ -33,6 +33,11 @@ fn handles_savepoints(command: &Command) -> bool {
 }
 
 impl Connection {
+    pub(super) async fn ask_autocommit(&mut self) -> Result<()> {
+        self.transaction.autocommit = self.value("SELECT @@autocommit + 0").await? == "1";
+        Ok(())
+    }
+
     async fn mark_survives(&mut self) -> Result<bool> {
         let refusal = self.attempt(UNMARK).await?.err();
         Ok(refusal.is_none_or(|refusal| refusal.error.native_code != Some(NO_SUCH_SAVEPOINT)))
@@ -58,7 +63,7 @@ impl Connection {
             false => was_open && command.ends_transaction() && succeeded,
         };
         if matches!(command, Command::Set { .. }) || request.facts.is_opaque() {
-            self.transaction.autocommit = self.value("SELECT @@autocommit + 0").await? == "1";
+            self.ask_autocommit().await?;
         }
         let is_plain = *command == Command::Data && !request.facts.is_opaque();
         self.transaction.is_open = match command {

@@ -128,8 +128,7 @@ fn rank(key: &Option<TextRow>) -> impl Ord + use<> {
 impl Mysql {
     async fn shapes(&mut self) -> Result<Shapes> {
         if self.locks.shapes.is_none() {
-            let sql = include_str!("../../../../sql/mysql/indexes.sql")
-                .replace("{database}", &self.database);
+            let sql = self.fill(include_str!("../../../../sql/mysql/indexes.sql"));
             self.locks.shapes = Some(keys::shapes(self.monitor.rows(&sql).await?));
         }
         Ok(self.locks.shapes.clone().unwrap_or_default())
@@ -137,12 +136,7 @@ impl Mysql {
 
     /// Empty where the user may not ask.
     async fn listed_locks(&mut self, sql: &str, plain: Span) -> Result<Vec<ReportedLock>> {
-        let rows = self
-            .monitor
-            .attempt(&sql.replace("{database}", &self.database))
-            .await?
-            .unwrap_or_default()
-            .rows;
+        let rows = self.monitor.attempt(&self.fill(sql)).await?.unwrap_or_default().rows;
         let shapes = if rows.is_empty() { Shapes::new() } else { self.shapes().await? };
         let lock = |row: TextRow| {
             let (owner, table, index, mode, is_granted, data) =

@@ -3,6 +3,7 @@
 
 use super::keys::Shapes;
 use super::{Place, ReportedLock};
+use crate::engine::mysql::probe::transactions_in;
 use crate::engine::server::ConnectionId;
 use crate::sql::lock::{Mode, RecordLock, Span};
 
@@ -15,8 +16,7 @@ pub fn of_deadlock(report: &str, database: &str, shapes: &Shapes) -> Vec<Reporte
 
 /// The locks that are waited for, and with `innodb_status_output_locks` each transaction's first ten.
 pub fn current(report: &str, database: &str, shapes: &Shapes) -> Vec<ReportedLock> {
-    let list =
-        report.split_once("LIST OF TRANSACTIONS FOR EACH SESSION").map_or("", |(_, list)| list);
+    let list = transactions_in(report);
     locks_in(&Vec::from_iter(list.split("\n---T").skip(1)), database, shapes)
 }
 
