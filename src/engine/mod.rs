@@ -31,7 +31,7 @@ pub use profile::{Dialect, Feature, Level, Profile, Visibility};
 #[cfg(feature = "servers")]
 pub use server::scratch::{Fate, Leftover};
 #[cfg(feature = "servers")]
-pub use server::{ConnectionId, Janitor, has_cycle};
+pub use server::{ConnectionId, Watchdog, has_cycle};
 pub use setup::{Loaded, Runner, SessionSpec, Setup, SetupFailure};
 pub use swarm::{Clients, Feedback, Storage};
 

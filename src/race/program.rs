@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
-use crate::engine::{Dialect, Janitor, Login};
+use crate::engine::{Dialect, Login, Watchdog};
 use crate::error::{Error, Result};
 
 pub const LONGEST_OUTPUT: u64 = 16 << 20;
@@ -27,7 +27,7 @@ pub struct Program {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
-    _janitor: Janitor,
+    _watchdog: Watchdog,
 }
 
 /// What a program has come to.
@@ -79,8 +79,8 @@ impl Program {
                 .stdout(stdout.reopen()?)
                 .stderr(stderr.reopen()?)
                 .spawn()?;
-            let _janitor = Janitor::hire(r#"kill -9 "-$1""#, child.id().to_string())?;
-            std::io::Result::Ok(Self { child, stdout, stderr, _janitor })
+            let _watchdog = Watchdog::start(r#"kill -9 "-$1""#, child.id().to_string())?;
+            std::io::Result::Ok(Self { child, stdout, stderr, _watchdog })
         };
         start().map_err(|error| Error::new(format!("cannot run `{command}`: {error}")))
     }

@@ -197,7 +197,7 @@ impl Server for Mysql {
                 .chain([&*mode])
                 .any(|text| text.to_lowercase().contains("no_backslash_escapes"));
             let bounds = vet::Bounds { neighbours: &neighbours, is_sealed, may_ignore_escapes };
-            vetting = confinement::vet(setup, |request, _| bounds.trespass(&request.sql));
+            vetting = confinement::vet(setup, |request, _| bounds.violation(&request.sql));
         }
         let leaves = SqlError::new(
             SqlState::UNSUPPORTED,

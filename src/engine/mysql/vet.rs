@@ -6,7 +6,7 @@
 use sqlparser::ast;
 use sqlparser::dialect::MySqlDialect;
 
-use crate::engine::server::confinement::{DYNAMIC_SQL, opening};
+use crate::engine::server::confinement::{DYNAMIC_SQL, UNREADABLE, opening};
 use crate::sql::parse;
 use crate::sql::token::{self, Kind, Token};
 use crate::sql::walk::{self, Node};
@@ -79,10 +79,10 @@ pub fn defines_function_or_trigger(sql: &str) -> bool {
 
 impl Bounds<'_> {
     /// What is wrong with a statement, as the end of "a scenario may not ...".
-    pub fn trespass(&self, sql: &str) -> Option<String> {
+    pub fn violation(&self, sql: &str) -> Option<String> {
         let readings = readings(sql, self.may_ignore_escapes);
         if readings.is_empty() {
-            return Some("hold SQL that the lab cannot split into words".into());
+            return Some(UNREADABLE.into());
         }
         readings.iter().find_map(|tokens| {
             let has_body = token::starts_with(tokens, &["begin", "not"])

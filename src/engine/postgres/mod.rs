@@ -38,7 +38,7 @@ use connection::Connection;
 use scratch::Scratch;
 use standby::Standby;
 use survey::Survey;
-use vet::{Bounds, Errand};
+use vet::{Bounds, Delegated};
 
 const QUICK_DEADLOCK_CHECK: Duration = Duration::from_millis(5);
 
@@ -192,7 +192,7 @@ impl Server for Postgres {
         };
         let built_ins = built_ins.into_iter().collect();
         let bounds = Bounds { neighbours, built_ins: &built_ins, has_role: self.has_role() };
-        Ok(confinement::vet(setup, |request, in_setup| bounds.trespass(&request.sql, in_setup)))
+        Ok(confinement::vet(setup, |request, in_setup| bounds.violation(&request.sql, in_setup)))
     }
 
     fn has_role(&self) -> bool {
@@ -205,14 +205,14 @@ impl Server for Postgres {
         else {
             return Ok(None);
         };
-        let sql = match vet::errand(&token::lex(&request.sql).unwrap_or_default().tokens) {
-            Some(Errand::CreateRole(role)) => role::for_the_setup(
+        let sql = match vet::delegated(&token::lex(&request.sql).unwrap_or_default().tokens) {
+            Some(Delegated::CreateRole(role)) => role::for_the_setup(
                 &role,
                 name,
                 self.scratch.schema(),
                 self.keeper.as_ref().and(Some(name)),
             ),
-            Some(Errand::CreateExtension(name))
+            Some(Delegated::CreateExtension(name))
                 if self.has_role() && !self.role_may_install(&name).await? =>
             {
                 request.sql.to_string()

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use crate::engine::server::confinement::{DYNAMIC_SQL, opening};
+use crate::engine::server::confinement::{DYNAMIC_SQL, UNREADABLE, opening};
 use crate::sql::token::{self, Kind, Token};
 
 /// These act on the server as a whole. Their first words alone could be names.
@@ -40,25 +40,25 @@ pub struct Bounds<'a> {
 }
 
 /// A statement of the setup that the lab carries out in the scenario's place.
-pub enum Errand {
+pub enum Delegated {
     /// The role gets no login and no privilege, and goes with the scratch space.
     CreateRole(String),
     CreateExtension(String),
 }
 
-pub fn errand(tokens: &[Token]) -> Option<Errand> {
+pub fn delegated(tokens: &[Token]) -> Option<Delegated> {
     match tokens {
         [create, kind, name, options @ ..] if create.is("create") && kind.is_any("role user") => {
             let is_plain =
                 options.iter().all(|option| option.is_any(ROLE_OPTIONS) || option.text().is_some());
-            name.name().filter(|_| is_plain).map(Errand::CreateRole)
+            name.name().filter(|_| is_plain).map(Delegated::CreateRole)
         }
         [create, kind, rest @ ..] if create.is("create") && kind.is("extension") => {
             let name = rest.iter().find(|word| !word.is_any("if not exists"))?.name()?;
             CONTAINED_EXTENSIONS
                 .split_whitespace()
                 .any(|known| known == name)
-                .then_some(Errand::CreateExtension(name))
+                .then_some(Delegated::CreateExtension(name))
         }
         _ => None,
     }
@@ -76,14 +76,14 @@ impl Bounds<'_> {
     }
 
     /// What is wrong with a statement, as the end of "a scenario may not ...".
-    pub fn trespass(&self, sql: &str, in_setup: bool) -> Option<String> {
+    pub fn violation(&self, sql: &str, in_setup: bool) -> Option<String> {
         let Ok(lexed) = token::lex(sql) else {
-            return Some("hold SQL that the lab cannot split into words".into());
+            return Some(UNREADABLE.into());
         };
         token::statements(&lexed.tokens).into_iter().find_map(|tokens| {
-            match errand(tokens).filter(|_| in_setup) {
-                Some(Errand::CreateRole(_)) => None,
-                Some(Errand::CreateExtension(_)) => (self.neighbours.is_some()
+            match delegated(tokens).filter(|_| in_setup) {
+                Some(Delegated::CreateRole(_)) => None,
+                Some(Delegated::CreateExtension(_)) => (self.neighbours.is_some()
                     && token::contains(tokens, &["schema"]))
                 .then(|| "choose an extension's schema".into()),
                 None => self.in_statement(tokens),

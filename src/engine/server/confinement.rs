@@ -13,12 +13,12 @@ pub const WAY_OUT: &str = "on a server given by URL, a scenario is kept inside t
     A throwaway server has no such limit: give --engine just the server's name. Or pass --unconfined, \
     and the scenario can harm all that the URL's role can";
 
-/// The statements of the setup to pass over, or the first that `trespass` objects to and that cannot
-/// be done without. It is told whether a statement is the setup's.
-pub fn vet(setup: &Setup, trespass: impl Fn(&Request, bool) -> Option<String>) -> Vetting {
+/// The statements of the setup to pass over, or the first that has a `violation` and that cannot
+/// be done without. That function is told whether a statement is the setup's.
+pub fn vet(setup: &Setup, violation: impl Fn(&Request, bool) -> Option<String>) -> Vetting {
     let mut skipped = Vec::new();
     for (at, request) in setup.requests().enumerate() {
-        match trespass(request, at < setup.statements.len()) {
+        match violation(request, at < setup.statements.len()) {
             None => {}
             Some(_) if request.origin == Origin::Optional => skipped.push(at),
             Some(what) => {
@@ -35,6 +35,8 @@ pub type Vetting = std::result::Result<Vec<usize>, SetupFailure>;
 
 pub const DYNAMIC_SQL: &str =
     "run SQL that is put together as it runs, since that cannot be checked";
+
+pub const UNREADABLE: &str = "hold SQL that the lab cannot split into words";
 
 /// The first words of a statement, for a message.
 pub fn opening(tokens: &[Token], words: usize) -> String {

@@ -2,12 +2,12 @@
 
 pub mod confinement;
 mod driver;
-mod janitor;
 mod live;
 mod order;
 pub mod process;
 pub mod scratch;
 mod swarm;
+mod watchdog;
 
 use std::hash::{Hash, RandomState};
 use std::time::Duration;
@@ -22,9 +22,9 @@ use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::sql::command::Isolation;
 use crate::sql::{SqlError, SqlResult};
-pub use janitor::Janitor;
 pub use live::Live;
 use scratch::Leftover;
+pub use watchdog::Watchdog;
 
 /// The server's own number for a connection.
 pub type ConnectionId = usize;

@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, User};
 use tempfile::TempDir;
 
-use super::janitor::Janitor;
+use super::watchdog::Watchdog;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 
@@ -49,7 +49,7 @@ pub async fn interruptible<T>(cancel: &Cancel, work: impl Future<Output = Result
 pub struct Folder {
     directory: TempDir,
     owner: Option<User>,
-    _janitor: Janitor,
+    _watchdog: Watchdog,
 }
 
 impl Folder {
@@ -77,13 +77,13 @@ impl Folder {
                 owner.as_ref().map(|user| user.gid.as_raw()),
             )?;
             // The pause lets a server in it end first.
-            let janitor = Janitor::hire(r#"sleep 2; rm -rf -- "$1""#, directory.path())?;
-            std::io::Result::Ok((directory, janitor))
+            let watchdog = Watchdog::start(r#"sleep 2; rm -rf -- "$1""#, directory.path())?;
+            std::io::Result::Ok((directory, watchdog))
         };
-        let (directory, _janitor) = make().map_err(|error| {
+        let (directory, _watchdog) = make().map_err(|error| {
             Error::new(format!("cannot make a folder in {}: {error}", parent.display()))
         })?;
-        Ok(Self { directory, owner, _janitor })
+        Ok(Self { directory, owner, _watchdog })
     }
 
     pub fn path(&self) -> &Path {
@@ -104,8 +104,8 @@ impl Folder {
         }) {
             command.env_remove(variable);
         }
-        let chore = format!(r#"kill -{} "-$1""#, stop_with as i32);
-        let (_janitor, child) = File::create(&log_path)
+        let script = format!(r#"kill -{} "-$1""#, stop_with as i32);
+        let (_watchdog, child) = File::create(&log_path)
             .and_then(|log| {
                 command
                     .current_dir(self.path())
@@ -115,9 +115,9 @@ impl Folder {
                     .stderr(log)
                     .spawn()
             })
-            .and_then(|child| Ok((Janitor::hire(&chore, child.id().to_string())?, child)))
+            .and_then(|child| Ok((Watchdog::start(&script, child.id().to_string())?, child)))
             .map_err(|error| Error::new(format!("cannot run {name}: {error}")))?;
-        Ok(Process { child, name, log_path, stop_with, _janitor })
+        Ok(Process { child, name, log_path, stop_with, _watchdog })
     }
 
     /// Runs a program to its end.
@@ -138,7 +138,7 @@ pub struct Process {
     name: String,
     log_path: PathBuf,
     stop_with: Signal,
-    _janitor: Janitor,
+    _watchdog: Watchdog,
 }
 
 impl Process {

@@ -4,15 +4,15 @@ use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-/// A shell that waits on a pipe from us. If we die, the pipe closes and it does its chore.
-/// Dropping it dismisses it with the chore undone.
-pub struct Janitor(Child);
+/// A shell that waits on a pipe from us. If we die, the pipe closes and it runs its script.
+/// Dropping it ends it with the script not run.
+pub struct Watchdog(Child);
 
-impl Janitor {
-    /// The chore sees the argument as `$1`.
-    pub fn hire(chore: &str, argument: impl AsRef<OsStr>) -> std::io::Result<Self> {
+impl Watchdog {
+    /// The script sees the argument as `$1`.
+    pub fn start(script: &str, argument: impl AsRef<OsStr>) -> std::io::Result<Self> {
         Command::new("/bin/sh")
-            .args(["-c", &format!("read -r _; {chore}"), "isolab-janitor"])
+            .args(["-c", &format!("read -r _; {script}"), "isolab-watchdog"])
             .arg(argument)
             .process_group(0)
             .stdin(Stdio::piped())
@@ -23,7 +23,7 @@ impl Janitor {
     }
 }
 
-impl Drop for Janitor {
+impl Drop for Watchdog {
     fn drop(&mut self) {
         _ = (self.0.kill(), self.0.wait());
     }
