@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use nix::unistd::AccessFlags;
 
 use crate::error::{Error, Result};
+use crate::scenario;
 
 /// The files that a command reads. `-` is standard input.
 #[derive(Default)]
@@ -103,5 +104,5 @@ pub fn save_scenario(path: &Path, name: &str, text: &str, inputs: &Inputs) -> Re
     if !is_one_scenario(path) {
         make_folder(path)?;
     }
-    write(&file, text).map(|()| file)
+    write(&file, &scenario::moved_to(folder_of(&file), text)?).map(|()| file)
 }

@@ -183,8 +183,11 @@ pub fn import(options: &Options) -> Result<Import> {
     };
     let (played_on, rehearsed) = rehearsed.unzip();
     let sessions = rehearsed.unwrap_or_else(|| copies::of(&sessions, options.copies, &|_| false));
-    let setups: Vec<String> =
-        options.setups.iter().map(|path| path_from(options.folder, path)).try_collect()?;
+    let setups: Vec<String> = options
+        .setups
+        .iter()
+        .map(|path| scenario::path_from(options.folder, path))
+        .try_collect()?;
     let sources = sources.into_iter().flat_map(|log| std::iter::repeat_n(log, options.copies));
     Ok(Import {
         text: write::scenario(&sessions, &setups, &warnings),
@@ -197,12 +200,4 @@ pub fn import(options: &Options) -> Result<Import> {
         played_on,
         warnings,
     })
-}
-
-/// Relative where the two are near each other, so that they can be moved together.
-fn path_from(folder: Option<&Path>, file: &Path) -> Result<String> {
-    let file = scenario::absolute(file)?;
-    let relative =
-        folder.and_then(|folder| pathdiff::diff_paths(&file, folder.canonicalize().ok()?));
-    Ok(relative.filter(|path| !path.starts_with("../..")).unwrap_or(file).display().to_string())
 }

@@ -80,6 +80,26 @@ pub fn included_by(path: &Path) -> Vec<PathBuf> {
     include_lines(&text, 0).iter().map(|(_, name)| path.with_file_name("").join(name)).collect()
 }
 
+/// How a scenario in this folder should name a file: by a relative path where the two are near each
+/// other, so that they can be moved together.
+pub fn path_from(folder: Option<&Path>, file: &Path) -> Result<String> {
+    let file = absolute(file)?;
+    let relative =
+        folder.and_then(|folder| pathdiff::diff_paths(&file, folder.canonicalize().ok()?));
+    Ok(relative.filter(|path| !path.starts_with("../..")).unwrap_or(file).display().to_string())
+}
+
+/// A scenario whose `\i` lines have absolute paths, as it should be saved in this folder.
+pub fn moved_to(folder: &Path, text: &str) -> Result<String> {
+    let mut moved = text.to_owned();
+    for (line, path) in include_lines(text, 0).into_iter().rev() {
+        if Path::new(path).is_absolute() {
+            moved.replace_range(line, &format!("\\i {}", path_from(Some(folder), path.as_ref())?));
+        }
+    }
+    Ok(moved)
+}
+
 /// A path as the user would type it.
 fn name_of(path: &Path) -> String {
     let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use crate::harness::Suite;
 use crate::postgres::Server;
 use crate::support::{
-    Outcome, SHARED_LEVELS, behaviour, corpus_file, damaged, play_all, project_file, read, setting,
-    with_input,
+    Outcome, SHARED_LEVELS, behaviour, corpus_file, damaged, isolab, play_all, project_file, read,
+    setting, with_input,
 };
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &["postgres", "openssl"]; each_form_of_pg_dump_loads_as_it_is);
     crate::tests!(suite, &["postgres"]; reported_races_run_as_on_postgres, an_edge_names_its_function_or_trigger, a_dump_may_change_its_search_path_and_back);
-    crate::tests!(suite, &[]; what_is_set_aside_is_refused_only_when_reached, a_dump_of_sqlite_loads, a_dump_is_not_misread, a_damaged_dump_gives_a_run_or_an_error);
+    crate::tests!(suite, &[]; what_is_set_aside_is_refused_only_when_reached, a_dump_of_sqlite_loads, a_dump_is_not_misread, a_saved_finding_moves_with_its_dump, a_damaged_dump_gives_a_run_or_an_error);
     crate::tests!(suite, &["postgres", "corpus"]; sample_schemas_race_as_on_postgres);
     suite.add(
         "dumps::the_sample_schema_of_mysql_loads",
@@ -169,6 +169,19 @@ fn the_sample_schema_of_mysql_loads() {
             .runs()
             .remove(0);
     assert_eq!(run["steps"][1]["rows"], json!([["Up"]]));
+}
+
+fn a_saved_finding_moves_with_its_dump() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    std::fs::create_dir(path("here")).unwrap();
+    std::fs::write(path("here/dump.sql"), "CREATE TABLE t (n int); INSERT INTO t VALUES (0);")
+        .unwrap();
+    let steps = "a, b: BEGIN; SELECT n FROM t; UPDATE t SET n = :n + 1; COMMIT;";
+    let (dump, found) = (path("here/dump.sql"), path("here/found.sql"));
+    with_input(&["explore", "-", "-l", "rc", "--setup", &dump, "--save", &found], steps);
+    std::fs::rename(path("here"), path("there")).unwrap();
+    isolab(&["run", &path("there/found.sql"), "-l", "rc"]).says(&["lost update"]);
 }
 
 fn a_dump_is_not_misread() {
