@@ -3,7 +3,7 @@
 
 /// The stack of each thread that handles SQL. Syntax trees are walked and dropped by recursion,
 /// and a long chain of operators makes a deep one. Memory that is never touched costs nothing.
-pub const STACK_BYTES: usize = 512 << 20;
+const STACK_BYTES: usize = 512 << 20;
 
 pub fn builder() -> std::thread::Builder {
     std::thread::Builder::new().stack_size(STACK_BYTES)

@@ -46,10 +46,6 @@ const SERIAL_ORDERS: usize = 24;
 /// With more steps than this, a replay is worth sparing the orders that make no difference.
 const FEW_STEPS: usize = 24;
 
-/// For what the lab sends once the script's sessions have ended.
-const OWN_SESSION: SessionSpec =
-    SessionSpec { name: "", isolation: Isolation::ReadCommitted, on_replica: false };
-
 /// Why a run has no verdict, though each of its transactions has.
 pub const UNLINKED_WRITE: &str = "a session reads a row and overwrites it in a later transaction, and \
     another can change it in between. No variable links the read and the write, so say what must \
@@ -481,7 +477,7 @@ impl Experiment {
     }
 
     pub fn holds(&self, engine: &mut dyn Engine, invariant: &Invariant) -> Result<bool> {
-        let session = engine.open(&OWN_SESSION)?;
+        let session = engine.open(&SessionSpec::OWN)?;
         let reply = engine
             .run_alone(session, &invariant.query.request())?
             .ok_or_else(|| Error::new("an invariant waits for a lock"))?;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use index_vec::IndexVec;
 
 use super::trace::{Sender, Trace};
-use super::{Experiment, OWN_SESSION, Player};
-use crate::engine::{Answer, Engine, Runner, SessionId, Setup};
+use super::{Experiment, Player};
+use crate::engine::{Answer, Engine, Runner, SessionId, SessionSpec, Setup};
 use crate::error::{Error, Result};
 use crate::scenario::{Action, Fixture, Marker, Scenario, Statement, StepId};
 use crate::sql::command::Command;
@@ -72,7 +72,7 @@ pub fn transcript(experiment: &Experiment, engine: &mut dyn Engine) -> Result<Ve
     // The next load empties the database anyway, so the teardown matters only for what it prints.
     if fixture.teardown.last().is_some_and(|last| last.command == Command::Data) {
         engine.close_sessions()?;
-        let session = engine.open(&OWN_SESSION)?;
+        let session = engine.open(&SessionSpec::OWN)?;
         let replies = fixture
             .teardown
             .iter()

@@ -55,8 +55,7 @@ impl Proxy {
         let own_ports = (0..clients).map(|client| listen(0, Some(client)).map_err(Error::new));
         let own_ports = own_ports.collect::<Result<_>>()?;
         let (stop, stopped) = oneshot::channel();
-        let thread = std::thread::Builder::new()
-            .stack_size(crate::threads::STACK_BYTES)
+        let thread = crate::threads::builder()
             .spawn(move || _ = runtime.block_on(stopped))
             .map_err(Error::new)?;
         Ok(Self { own_ports, shared_port, login, events, thread: Some((stop, thread)) })
