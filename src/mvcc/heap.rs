@@ -107,10 +107,7 @@ impl Heap {
 
     /// The rows as of the last commit.
     pub fn committed(&self) -> impl Iterator<Item = (VersionId, &Version)> {
-        self.iter().filter(|(_, version)| {
-            version.started.commit.is_some()
-                && version.ended.is_none_or(|ending| ending.stamp.commit.is_none())
-        })
+        self.iter().filter(|(_, version)| version.is_last_committed())
     }
 
     pub fn index(&self, index: usize) -> &Index {

@@ -6,7 +6,7 @@ use super::lock::Holder;
 use super::rules::Family;
 use super::savepoint::Remembered;
 use super::state::State;
-use super::version::{CommandNumber, CommitNumber, Snapshot, Stamp, TxnId, VersionId};
+use super::version::{CommandNumber, CommitNumber, Snapshot, TxnId, VersionId};
 use crate::sql::catalog::TableId;
 use crate::sql::command::Isolation;
 use crate::sql::protocol::{Label, SessionId};
@@ -212,12 +212,5 @@ impl State {
                 _ => self.heap_mut(table).remove(version),
             }
         }
-    }
-}
-
-impl Snapshot {
-    /// The stamp that this statement leaves on what it writes.
-    pub fn stamp(&self) -> Stamp {
-        Stamp { txn: self.reader, command: self.command, commit: None }
     }
 }

@@ -50,6 +50,28 @@ pub struct Version {
     pub entry: VersionId,
 }
 
+impl Version {
+    /// Its start, and its end if it has one.
+    pub fn stamps(&self) -> impl Iterator<Item = Stamp> + use<> {
+        std::iter::once(self.started).chain(self.ended.map(|ending| ending.stamp))
+    }
+
+    /// The stamp of another transaction that is still open, and so may yet be erased.
+    pub fn pending_for(&self, txn: TxnId) -> Option<Stamp> {
+        self.stamps().find(|stamp| stamp.is_pending_for(txn))
+    }
+
+    /// The commit that has replaced or deleted it.
+    pub fn ended_by(&self) -> Option<CommitNumber> {
+        self.ended?.stamp.commit
+    }
+
+    /// Whether it is its row's version as of the last commit.
+    pub fn is_last_committed(&self) -> bool {
+        self.started.commit.is_some() && self.ended_by().is_none()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Ending {
     pub stamp: Stamp,
@@ -83,6 +105,11 @@ impl Snapshot {
     pub fn sees(&self, version: &Version) -> bool {
         self.includes(&version.started)
             && !version.ended.is_some_and(|ending| self.includes(&ending.stamp))
+    }
+
+    /// The stamp that this statement leaves on what it writes.
+    pub fn stamp(&self) -> Stamp {
+        Stamp { txn: self.reader, command: self.command, commit: None }
     }
 }
 

@@ -78,7 +78,7 @@ impl State {
     /// version of a row. Once a commit has replaced that, they race for the next.
     pub fn can_overtake(&self, session: SessionId) -> bool {
         matches!(self.locks.queues.awaited_by(session), Some(Tag::Turn(table, version))
-            if self.heap(table).get(version).is_none_or(|old| old.ended.is_some_and(|end| end.stamp.commit.is_some())))
+            if self.heap(table).get(version).is_none_or(|old| old.ended_by().is_some()))
     }
 
     pub fn timeout_error(&self, session: SessionId) -> Option<SqlError> {

@@ -246,8 +246,7 @@ impl Query<'_, '_> {
         // meets both, or does not get to all, their order decides.
         let versions = found.iter().filter_map(|id| executor.heap(table).get(*id));
         let mut missed = versions
-            .flat_map(|version| [Some(version.started), version.ended.map(|ending| ending.stamp)])
-            .flatten()
+            .flat_map(Version::stamps)
             .filter(|stamp| stamp.txn != snapshot.reader && !snapshot.includes(stamp))
             .map(|stamp| (stamp.txn, stamp.commit.is_some()));
         let is_decisive = is_tracked

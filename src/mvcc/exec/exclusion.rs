@@ -95,9 +95,7 @@ impl Executor<'_> {
         let Some((id, rival)) = self.rivals(exclusion, row, own)?.into_iter().next() else {
             return Ok(None);
         };
-        let mut stamps =
-            [Some(rival.started), rival.ended.map(|ending| ending.stamp)].into_iter().flatten();
-        match stamps.find(|stamp| stamp.is_pending_for(self.txn().id)) {
+        match rival.pending_for(self.txn().id) {
             Some(pending) => wait(
                 Until::Released(vec![pending.into()]),
                 Resource::Key(self.schema.row_ref(exclusion.table, &rival.values)),

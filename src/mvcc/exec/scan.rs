@@ -185,8 +185,7 @@ impl Query<'_, '_> {
         }
         // Whether a version that died before the snapshot is still stored must make no difference.
         let was_dead = |version: &&Version| {
-            let ended_by = version.ended.and_then(|ending| ending.stamp.commit);
-            ended_by.is_some() && ended_by <= executor.txn().snapshot
+            version.ended_by().is_some() && version.ended_by() <= executor.txn().snapshot
         };
         let Some(version) = executor.heap(scan.table).get(id).filter(|version| !was_dead(version))
         else {
@@ -229,10 +228,8 @@ impl Query<'_, '_> {
                 for version in versions
                     .filter(|version| predicate.covers(&version.values, &executor.schema.locale))
                 {
-                    let stamps = [Some(version.started), version.ended.map(|ending| ending.stamp)]
-                        .into_iter()
-                        .flatten();
-                    let mut holders: Vec<Holder> = stamps
+                    let mut holders: Vec<Holder> = version
+                        .stamps()
                         .filter(|stamp| stamp.is_pending_for(reader))
                         .map(Holder::from)
                         .collect();

@@ -268,10 +268,7 @@ impl Executor<'_> {
         let mut live = None;
         for &(_, id) in heap.index(index).matching(&key).filter(|(_, id)| Some(*id) != own) {
             let version = &heap[id];
-            let mut stamps = [Some(version.started), version.ended.map(|ending| ending.stamp)]
-                .into_iter()
-                .flatten();
-            if let Some(pending) = stamps.find(|stamp| stamp.is_pending_for(writer)) {
+            if let Some(pending) = version.pending_for(writer) {
                 let on = Resource::Key(self.schema.row_ref(table, &version.values));
                 self.state.locks.queues.give_up_turns(self.session, None);
                 let blocked = Blocked::new(Until::Released(vec![pending.into()]), on);

@@ -106,10 +106,8 @@ impl Query<'_, '_> {
         stretch: &Stretch,
         sink: Sink<Self>,
     ) -> Flow {
-        let is_present = |version: &Version| {
-            version.ended.is_none_or(|ending| ending.stamp.commit.is_none())
-                || walk.snapshot.sees(version)
-        };
+        let is_present =
+            |version: &Version| version.ended_by().is_none() || walk.snapshot.sees(version);
         let entries = stretch.entries(self.executor.heap(walk.table), walk.index, is_present);
         self.executor.spend(entries.within.len())?;
         self.executor.note_walk(walk, stretch, &entries);

@@ -63,11 +63,9 @@ impl<'a> Records<'a> {
     pub fn shows(self, snapshot: &Snapshot, id: VersionId) -> bool {
         let (heap, version) = (self.heap, &self.heap[id]);
         let is_own = |(other, _): (VersionId, _)| {
-            let stamps = [Some(heap[other].started), heap[other].ended.map(|ending| ending.stamp)];
-            stamps
-                .iter()
-                .flatten()
-                .any(|stamp| stamp.txn == snapshot.reader && snapshot.includes(stamp))
+            heap[other]
+                .stamps()
+                .any(|stamp| stamp.txn == snapshot.reader && snapshot.includes(&stamp))
         };
         let is_overtaken = |key| self.versions(key).filter(|(other, _)| *other > id).any(is_own);
         snapshot.sees(version)

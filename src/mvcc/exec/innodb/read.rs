@@ -431,14 +431,11 @@ impl Executor<'_> {
         let heap = self.heap(walk.table);
         Ok(match locked {
             Locked::Skipped if peeks => {
-                let versions = Records { heap, index: CLUSTERED }
+                let mut versions = Records { heap, index: CLUSTERED }
                     .versions(&place.key)
                     .map(|(id, _)| &heap[id]);
-                let mut committed = versions.filter(|own| {
-                    own.started.commit.is_some()
-                        && own.ended.is_none_or(|end| end.stamp.commit.is_none())
-                });
-                committed.next().map_or(Visit::Skip, |version| Visit::Busy(version.values.clone()))
+                let committed = versions.find(|version| version.is_last_committed());
+                committed.map_or(Visit::Skip, |version| Visit::Busy(version.values.clone()))
             }
             Locked::Skipped => Visit::NotLocked,
             _ if record.is_deleted => {
