@@ -2,8 +2,6 @@
 //!
 //! It knows nothing of visibility, so whoever follows an entry must still test the version.
 
-use std::iter::Peekable;
-
 use super::overlay::Overlay;
 use super::version::VersionId;
 use crate::sql::value::{Row, Value};
@@ -19,10 +17,6 @@ pub enum Mark {
     None,
     Deleted,
 }
-
-/// A place between two entries, from which it moves up through the keys. The entry that it stands
-/// before bounds the gap in which a missing key would lie.
-pub struct Cursor<Entries: Iterator>(Peekable<Entries>);
 
 impl Index {
     pub fn insert(&mut self, entry: Entry) {
@@ -52,23 +46,10 @@ impl Index {
         self.0.last_before(&(key, VersionId(0)))
     }
 
-    /// Stands before the first entry whose key begins with `prefix`, or would come after it.
-    pub fn seek(&self, prefix: &[Value]) -> Cursor<impl Iterator<Item = &Entry>> {
-        let entries = self.0.range((Row::from(prefix), VersionId(0))..);
-        Cursor(entries.map(|(entry, _)| entry).peekable())
-    }
-
     /// The entries whose keys begin with `prefix`.
     pub fn matching<'a>(&'a self, prefix: &'a [Value]) -> impl Iterator<Item = &'a Entry> {
-        let mut cursor = self.seek(prefix);
-        std::iter::from_fn(move || cursor.next_if(|(key, _)| key.starts_with(prefix)))
-    }
-}
-
-impl<'a, Entries: Iterator<Item = &'a Entry>> Cursor<Entries> {
-    /// Moves past the next entry if that passes the test, and else stays before it.
-    pub fn next_if(&mut self, test: impl FnOnce(&Entry) -> bool) -> Option<&'a Entry> {
-        self.0.next_if(|entry| test(entry))
+        let entries = self.marked_from(prefix.into()).map(|(entry, _)| entry);
+        entries.take_while(move |(key, _)| key.starts_with(prefix))
     }
 }
 
@@ -82,16 +63,14 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn a_cursor_stops_before_the_next_key(keys in prop::collection::vec((0..6_i64, 0..3_i64), 0..12), wanted in 0..6_i64) {
+        fn a_prefix_finds_just_its_entries_in_order(keys in prop::collection::vec((0..6_i64, 0..3_i64), 0..12), wanted in 0..6_i64) {
             let mut index = Index::default();
             let mut entries: Vec<Entry> = (0..).zip(&keys).map(|(id, (a, b))| (Row::from([Value::Int(*a), Value::Int(*b)]), VersionId(id))).collect();
             entries.iter().cloned().for_each(|entry| index.insert(entry));
             entries.sort();
             let prefix = [Value::Int(wanted)];
-            let mut cursor = index.seek(&prefix);
-            let found: Vec<&Entry> = std::iter::from_fn(|| cursor.next_if(|(key, _)| key.starts_with(&prefix))).collect();
+            let found: Vec<&Entry> = index.matching(&prefix).collect();
             prop_assert_eq!(found, entries.iter().filter(|(key, _)| key[0] == prefix[0]).collect::<Vec<_>>());
-            prop_assert_eq!(cursor.next_if(|_| true), entries.iter().find(|(key, _)| key[0] > prefix[0]));
         }
     }
 }
