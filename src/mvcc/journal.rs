@@ -26,7 +26,8 @@ pub struct Journal {
     pub versions: Tape<Option<VersionId>>,
     pub values: Tape<Value>,
     pub snapshots: Tape<Snapshot>,
-    pub draw_counts: Tape<usize>,
+    /// How long a list was, so that it can be cut back to that.
+    pub lengths: Tape<usize>,
     /// InnoDB reads the newest versions, which a second run would not find again. So it notes
     /// each record that it comes to, what it found there, and what each snapshot showed.
     pub keys: Tape<Option<Row>>,
@@ -119,13 +120,13 @@ impl Journal {
         *self = Self { first_command, accesses, insights, ..Self::default() };
     }
 
-    fn tapes(&mut self) -> [&mut dyn Wound; TAPES] {
+    fn tapes(&mut self) -> [&mut dyn AnyTape; TAPES] {
         [
             &mut self.steps,
             &mut self.versions,
             &mut self.values,
             &mut self.snapshots,
-            &mut self.draw_counts,
+            &mut self.lengths,
             &mut self.keys,
             &mut self.visits,
             &mut self.rows,
@@ -187,13 +188,13 @@ impl Journal {
 }
 
 /// What can be done to a tape without knowing what is on it.
-trait Wound {
+trait AnyTape {
     fn len(&self) -> usize;
     fn seek(&mut self, position: usize);
     fn truncate(&mut self, length: usize);
 }
 
-impl<T> Wound for Tape<T> {
+impl<T> AnyTape for Tape<T> {
     fn len(&self) -> usize {
         self.notes.len()
     }

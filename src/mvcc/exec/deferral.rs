@@ -43,7 +43,7 @@ impl<'a> Executor<'a> {
             txn.deferred_checks.push((txn.command, check));
             Ok(())
         };
-        self.once(|journal| &mut journal.steps, defer)
+        self.do_once(defer)
     }
 
     fn check(&mut self, check: &Check) -> Outcome<()> {

@@ -31,10 +31,7 @@ impl Executor<'_> {
             .filter(|(_, exclusion)| exclusion.table == table);
         // An update that changes no indexed column makes no entries, and so meets no rival.
         for (at, exclusion) in own.filter(|_| has_entries) {
-            self.once(
-                |journal| &mut journal.steps,
-                |executor| Ok(executor.tell_ssi(table, &[Extent::Exclusion(at)])?),
-            )?;
+            self.do_once(|executor| Ok(executor.tell_ssi(table, &[Extent::Exclusion(at)])?))?;
             if !exclusion.timing.is_deferrable {
                 self.enforce_exclusion(at, id)?;
                 continue;
@@ -77,7 +74,7 @@ impl Executor<'_> {
             };
             Err(SqlError::new(code, format!("{what} constraint \"{}\"", exclusion.name)).into())
         };
-        self.once(|journal| &mut journal.steps, enforce)
+        self.do_once(enforce)
     }
 
     /// The version that keeps this row out. Waits until that is certain.

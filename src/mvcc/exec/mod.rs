@@ -138,13 +138,10 @@ pub fn statement(
     let mut executor = Executor::new(state, schema, session, journal);
     executor.pinned = &request.pinned;
     if request.command == Command::LockTable {
-        executor.once(
-            |journal| &mut journal.steps,
-            |executor| {
-                executor.txn_mut().command += 1;
-                Ok(())
-            },
-        )?;
+        executor.do_once(|executor| {
+            executor.txn_mut().command += 1;
+            Ok(())
+        })?;
         executor.lock_tables(plan, prepared.nowait)?;
         return Ok(Answer::default());
     }
@@ -200,7 +197,7 @@ impl<'a> Executor<'a> {
     fn run_plan(&mut self, plan: &Plan) -> Outcome<(Arc<[Row]>, Option<u64>)> {
         // The order matters after a wait for a table: a transaction's one snapshot is from before
         // it, while a statement's own snapshot is from after.
-        self.once(|journal| &mut journal.steps, Executor::fix_transaction_snapshot)?;
+        self.do_once(Executor::fix_transaction_snapshot)?;
         self.lock_tables(plan, false)?;
         if plan.writes && self.txn().is.read_only {
             return Err(read_only_error().into());
@@ -265,6 +262,11 @@ impl<'a> Executor<'a> {
         let result = step(self)?;
         tape(self.journal).record(result.clone());
         Ok(result)
+    }
+
+    /// The same, for a step that gives no result.
+    fn do_once(&mut self, step: impl FnOnce(&mut Self) -> Outcome<()>) -> Outcome<()> {
+        self.once(|journal| &mut journal.steps, step)
     }
 
     fn spend(&mut self, rows: usize) -> SqlResult<()> {
@@ -337,33 +339,27 @@ impl<'a> Executor<'a> {
             return Ok(());
         }
         for &(table, mode) in &plan.table_locks {
-            self.once(
-                |journal| &mut journal.steps,
-                |executor| {
-                    let claim = Claim {
-                        tag: Tag::Table(table),
-                        session: executor.session,
-                        mode,
-                        holder: Some(executor.holder()),
-                    };
-                    executor.note_claim(claim);
-                    if executor.state.locks.queues.acquire(claim) {
-                        Ok(())
-                    } else if nowait {
-                        let name = &executor.schema.catalog.table(table).name;
-                        Err(SqlError::new(
-                            SqlState::LOCK_NOT_AVAILABLE,
-                            format!("could not obtain lock on relation \"{name}\""),
-                        )
-                        .into())
-                    } else {
-                        wait(
-                            Until::Granted,
-                            Resource::Table(Some(executor.schema.number_of(table))),
-                        )
-                    }
-                },
-            )?;
+            self.do_once(|executor| {
+                let claim = Claim {
+                    tag: Tag::Table(table),
+                    session: executor.session,
+                    mode,
+                    holder: Some(executor.holder()),
+                };
+                executor.note_claim(claim);
+                if executor.state.locks.queues.acquire(claim) {
+                    Ok(())
+                } else if nowait {
+                    let name = &executor.schema.catalog.table(table).name;
+                    Err(SqlError::new(
+                        SqlState::LOCK_NOT_AVAILABLE,
+                        format!("could not obtain lock on relation \"{name}\""),
+                    )
+                    .into())
+                } else {
+                    wait(Until::Granted, Resource::Table(Some(executor.schema.number_of(table))))
+                }
+            })?;
         }
         Ok(())
     }

@@ -42,7 +42,7 @@ pub fn lock_for_alteration(
     };
     let table = schema.catalog.find_table(&name.shown())?;
     let mut executor = Executor::new(state, schema, session, journal);
-    executor.once(|journal| &mut journal.steps, Executor::fix_transaction_snapshot)?;
+    executor.do_once(Executor::fix_transaction_snapshot)?;
     executor.lock_tables(&Plan { table_locks: vec![(table, mode)], ..Plan::empty() }, false)?;
     executor.refuse_pending_checks(table)?;
     // A new CHECK reads the rows, and a transaction that SSI has doomed may read no more.

@@ -44,7 +44,7 @@ impl Query<'_, '_> {
                 false => Ok(()),
             }
         };
-        executor.once(|journal| &mut journal.steps, decide)
+        executor.do_once(decide)
     }
 }
 

@@ -220,46 +220,41 @@ impl Query<'_, '_> {
         if let Some((mode, _)) = scan.intent {
             self.note_intent(scan, found, mode);
         }
-        self.executor.once(
-            |journal| &mut journal.steps,
-            |executor| {
-                let (table, reader) = (scan.table, executor.txn().id);
-                let versions = found.iter().map(|id| &executor.heap(table)[*id]);
-                for version in versions
-                    .filter(|version| predicate.covers(&version.values, &executor.schema.locale))
-                {
-                    let mut holders: Vec<Holder> = version
-                        .stamps()
-                        .filter(|stamp| stamp.is_pending_for(reader))
-                        .map(Holder::from)
-                        .collect();
-                    // Waiting for the row lock now, empty-handed, saves a deadlock with its holder later.
-                    if let Some((mode, _)) = scan.intent.filter(|_| version.ended.is_none()) {
-                        holders.extend(executor.state.locks.rows.conflicting(
-                            (table, version.row),
-                            reader,
-                            mode,
-                        ));
+        self.executor.do_once(|executor| {
+            let (table, reader) = (scan.table, executor.txn().id);
+            let versions = found.iter().map(|id| &executor.heap(table)[*id]);
+            for version in versions
+                .filter(|version| predicate.covers(&version.values, &executor.schema.locale))
+            {
+                let mut holders: Vec<Holder> = version
+                    .stamps()
+                    .filter(|stamp| stamp.is_pending_for(reader))
+                    .map(Holder::from)
+                    .collect();
+                // Waiting for the row lock now, empty-handed, saves a deadlock with its holder later.
+                if let Some((mode, _)) = scan.intent.filter(|_| version.ended.is_none()) {
+                    holders.extend(executor.state.locks.rows.conflicting(
+                        (table, version.row),
+                        reader,
+                        mode,
+                    ));
+                }
+                match scan.intent {
+                    _ if holders.is_empty() => {}
+                    Some((_, IfLocked::Fail)) => {
+                        return Err(executor.row_not_available(table).into());
                     }
-                    match scan.intent {
-                        _ if holders.is_empty() => {}
-                        Some((_, IfLocked::Fail)) => {
-                            return Err(executor.row_not_available(table).into());
-                        }
-                        _ => {
-                            return wait(
-                                Until::Released(holders),
-                                Resource::Row(Some(
-                                    executor.schema.row_ref(table, &version.values),
-                                )),
-                            );
-                        }
+                    _ => {
+                        return wait(
+                            Until::Released(holders),
+                            Resource::Row(Some(executor.schema.row_ref(table, &version.values))),
+                        );
                     }
                 }
-                executor.state.locks.predicates.grant(reader, table, predicate);
-                Ok(())
-            },
-        )
+            }
+            executor.state.locks.predicates.grant(reader, table, predicate);
+            Ok(())
+        })
     }
 }
 

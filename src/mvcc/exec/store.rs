@@ -103,10 +103,7 @@ impl Executor<'_> {
         )?;
         if let Some((id, new)) = id.zip(new.as_ref()) {
             for index in 0..self.schema.catalog.table(table).indexes.len() {
-                self.once(
-                    |journal| &mut journal.steps,
-                    |executor| executor.write_entry(table, index, id, new),
-                )?;
+                self.do_once(|executor| executor.write_entry(table, index, id, new))?;
             }
             self.check_exclusions(table, id, new)?;
         }

@@ -243,7 +243,7 @@ impl Executor<'_> {
             }
             Ok(())
         };
-        self.once(|journal| &mut journal.steps, unlock)
+        self.do_once(unlock)
     }
 
     /// No second row can have that key, so the lock on the first is enough.

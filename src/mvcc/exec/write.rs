@@ -153,10 +153,9 @@ impl Query<'_, '_> {
         else {
             return Ok(Tried::Gone);
         };
-        let drawn = self.executor.once(
-            |journal| &mut journal.draw_counts,
-            |executor| Ok(executor.journal.draws.len()),
-        )?;
+        let drawn = self
+            .executor
+            .once(|journal| &mut journal.lengths, |executor| Ok(executor.journal.draws.len()))?;
         let new = set.map(|set| self.updated(table, &old, set)).transpose()?;
         let mode = self.executor.lock_for_change(table, &old, new.as_ref());
         match self.executor.lock_row(RowRequest {
@@ -183,13 +182,10 @@ impl Query<'_, '_> {
                     self.recheck(&[(write.target, table, newer)], from)
                 })?;
                 // What was drawn for the old version is thrown away, so a replay must not get it.
-                self.executor.once(
-                    |journal| &mut journal.steps,
-                    |executor| {
-                        executor.journal.draws.truncate(drawn);
-                        Ok(())
-                    },
-                )?;
+                self.executor.do_once(|executor| {
+                    executor.journal.draws.truncate(drawn);
+                    Ok(())
+                })?;
                 Ok(if still_fits { Tried::Newer } else { Tried::Gone })
             }
         }

@@ -315,15 +315,10 @@ impl Query<'_, '_> {
         // The record that ends a walk backwards is never unlocked.
         let stays_locked = walk.index.is_constant || (walk.is_backward && !is_within);
         if !is_match && !locks_gaps && !stays_locked {
-            self.executor.once(
-                |journal| &mut journal.steps,
-                |executor| {
-                    new_locks
-                        .iter()
-                        .for_each(|place| executor.unlock(place, walk.lock(Span::Record)));
-                    Ok(())
-                },
-            )?;
+            self.executor.do_once(|executor| {
+                new_locks.iter().for_each(|place| executor.unlock(place, walk.lock(Span::Record)));
+                Ok(())
+            })?;
         }
         Ok((is_match, Then::next_if(is_within && !walk.is_unique)))
     }

@@ -140,18 +140,15 @@ impl Executor<'_> {
         }
         for index in moved {
             if let Some(((ended, _), key)) = old.zip(old_keys[index].clone()) {
-                self.once(
-                    |journal| &mut journal.steps,
-                    |executor| {
-                        executor.clear_way(
-                            &Place { table, index, key },
-                            RecordLock::OF_WRITER,
-                            None,
-                        )?;
-                        executor.state.heap_mut(table).mark_entry(index, ended, Mark::Deleted);
-                        Ok(())
-                    },
-                )?;
+                self.do_once(|executor| {
+                    executor.clear_way(
+                        &Place { table, index, key },
+                        RecordLock::OF_WRITER,
+                        None,
+                    )?;
+                    executor.state.heap_mut(table).mark_entry(index, ended, Mark::Deleted);
+                    Ok(())
+                })?;
             }
             if let Some((started, key)) = started.zip(new_keys[index].clone()) {
                 let place = Place { table, index, key };

@@ -222,24 +222,18 @@ impl Query<'_, '_> {
             write.old.zip(write.new).filter(|((_, old), new)| is_same(old, new))
         {
             // MySQL does not write a row that would stay the same. So the snapshot still shows its older self.
-            executor.once(
-                |journal| &mut journal.steps,
-                |executor| {
-                    let [old, new] = [old, new].map(|row| Some(executor.schema.print(row)));
-                    let change =
-                        RowChange { table: executor.schema.number_of(write.table), old, new };
-                    executor.journal.writes.extend(executor.schema.log_writes.then_some(change));
-                    Ok(())
-                },
-            )?;
+            executor.do_once(|executor| {
+                let [old, new] = [old, new].map(|row| Some(executor.schema.print(row)));
+                let change = RowChange { table: executor.schema.number_of(write.table), old, new };
+                executor.journal.writes.extend(executor.schema.log_writes.then_some(change));
+                Ok(())
+            })?;
             return Ok(Tried::Written);
         }
         let stamps = executor
-            .once(|journal| &mut journal.draw_counts, |executor| Ok(executor.txn().stamps.len()))?;
-        let logged = executor.once(
-            |journal| &mut journal.draw_counts,
-            |executor| Ok(executor.journal.writes.len()),
-        )?;
+            .once(|journal| &mut journal.lengths, |executor| Ok(executor.txn().stamps.len()))?;
+        let logged = executor
+            .once(|journal| &mut journal.lengths, |executor| Ok(executor.journal.writes.len()))?;
         let tried =
             match self.keep_foreign_keys(write).and_then(|()| self.executor.write_row(write)) {
                 Ok(None) => Tried::Written,
@@ -253,20 +247,17 @@ impl Query<'_, '_> {
                 }
                 Err(halt) => return Err(halt),
             };
-        self.executor.once(
-            |journal| &mut journal.steps,
-            |executor| {
-                match (&tried, write.new) {
-                    (Tried::Written, Some(row)) => executor.pass_number(write.table, row),
-                    (Tried::Written, None) => {}
-                    _ => {
-                        executor.state.undo_records(executor.session, stamps, true);
-                        executor.journal.writes.truncate(logged);
-                    }
+        self.executor.do_once(|executor| {
+            match (&tried, write.new) {
+                (Tried::Written, Some(row)) => executor.pass_number(write.table, row),
+                (Tried::Written, None) => {}
+                _ => {
+                    executor.state.undo_records(executor.session, stamps, true);
+                    executor.journal.writes.truncate(logged);
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         Ok(tried)
     }
 
