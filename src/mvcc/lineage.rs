@@ -168,6 +168,6 @@ impl Database {
         self.state.lineage = None;
         self.keep_one_session();
         removed.for_each(|(table, version)| self.state.heap_mut(table).remove(version));
-        exec::plant(&mut self.state, &self.schema, added)
+        exec::insert_rows(&mut self.state, &self.schema, added)
     }
 }

@@ -33,7 +33,8 @@ pub struct Prepared {
     pub plan: Plan,
     /// `None` for a statement that returns no result set.
     pub columns: Option<Arc<[Column]>>,
-    pub nowait: bool,
+    /// What it does about a table that is locked.
+    pub if_locked: IfLocked,
 }
 
 impl Schema {
@@ -78,7 +79,7 @@ impl Schema {
         };
         let columns = (matches!(root.body, Body::Select(_)) || !root.columns.is_empty())
             .then(|| root.columns.iter().map(column).collect());
-        let prepared = Arc::new(Prepared { plan, columns, nowait: if_locked == IfLocked::Fail });
+        let prepared = Arc::new(Prepared { plan, columns, if_locked });
         let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
         if plans.len() == PLANS_KEPT {
             plans.clear();

@@ -130,9 +130,7 @@ impl State {
                 exec::statement(self, schema, session, request, journal)?
             }
             Command::SetConstraints { names, deferred } => {
-                Executor::checks_only(self, schema, session, journal, |executor| {
-                    executor.set_constraints(names, *deferred)
-                })?;
+                Executor::new(self, schema, session, journal).set_constraints(names, *deferred)?;
                 Answer::default()
             }
             // The database has seen to it.
@@ -142,9 +140,7 @@ impl State {
         if self.sessions[session].block == Block::None && request.holds.commit {
             self.sessions[session].block = Block::Uncommitted;
         } else if self.sessions[session].block == Block::None {
-            Executor::checks_only(self, schema, session, journal, |executor| {
-                executor.prepare_commit()
-            })?;
+            Executor::new(self, schema, session, journal).prepare_commit()?;
             self.commit(session);
             self.leave_block(session, true);
         }

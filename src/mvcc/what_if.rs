@@ -69,6 +69,6 @@ impl Database {
                 .collect();
             found.into_iter().for_each(|id| self.state.heap_mut(table).remove(id));
         }
-        exec::plant(&mut self.state, &self.schema, wanted)
+        exec::insert_rows(&mut self.state, &self.schema, wanted)
     }
 }

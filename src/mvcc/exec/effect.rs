@@ -189,7 +189,7 @@ impl Executor<'_> {
     /// A column's default, outside any statement.
     pub(super) fn default_value(&mut self, default: Option<&Expr>) -> Outcome<Value> {
         let plan = Plan::empty();
-        let snapshot = self.next_snapshot(true)?;
+        let snapshot = self.latest_snapshot()?;
         default
             .map_or(Ok(Value::Null), |default| default.eval(&mut Query::new(self, &plan, snapshot)))
     }

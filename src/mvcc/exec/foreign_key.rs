@@ -11,6 +11,7 @@ use crate::mvcc::transaction::{Check, KeyEvent, Side};
 use crate::mvcc::version::{Snapshot, Version, VersionId};
 use crate::sql::catalog::{ForeignKey, TableId};
 use crate::sql::expr::Source;
+use crate::sql::plan::IfLocked;
 use crate::sql::routine::Variables;
 use crate::sql::token::quote_name;
 use crate::sql::value::{Row, Value};
@@ -177,8 +178,11 @@ impl Executor<'_> {
             .flat_map(|row| row.iter().cloned())
             .collect();
         let run = |executor: &mut Self| {
-            executor.lock_tables(&prepared.plan, false)?;
-            let snapshot = executor.next_snapshot(event.side == Side::Parent)?;
+            executor.lock_tables(&prepared.plan.table_locks, IfLocked::Wait)?;
+            let snapshot = match event.side {
+                Side::Parent => executor.latest_snapshot()?,
+                Side::Child => executor.next_snapshot()?,
+            };
             let own = executor
                 .txn()
                 .snapshot

@@ -8,15 +8,17 @@ mod foreign_key;
 pub mod innodb;
 mod intent;
 pub mod key_lock;
+mod load;
 mod locking_subquery;
 mod query;
 mod reshape;
 pub mod restart;
 mod routine;
 pub mod row_lock;
-mod scan;
+pub mod scan;
 mod select;
-mod store;
+pub mod snapshot;
+pub mod store;
 mod stretch;
 mod trigger;
 mod variables;
@@ -31,7 +33,7 @@ use super::heap::Heap;
 use super::journal::{Journal, Tape};
 use super::lock::Holder;
 use super::lock::queue::{Claim, Tag};
-use super::rules::{Family, ReadLocks, Reads, Rules};
+use super::rules::{Family, Reads, Rules};
 use super::schema::Schema;
 use super::session::Block;
 use super::ssi::Danger;
@@ -42,13 +44,14 @@ use super::waiting::{Blocked, Until};
 use crate::sql::access::{Access, Order};
 use crate::sql::catalog::TableId;
 use crate::sql::command::{Command, Isolation};
-use crate::sql::plan::Plan;
+use crate::sql::expr::Source;
+use crate::sql::plan::{IfLocked, Plan, TableLock};
 use crate::sql::protocol::{Answer, Draw, Insight, Request, Resource, RowRef, SessionId};
 use crate::sql::value::Row;
 use crate::sql::{SqlError, SqlResult, SqlState};
 pub use access::note_wait;
+pub use load::{insert_rows, refill};
 pub use reshape::{lock_for_alteration, reshape};
-pub use store::{plant, refill};
 pub use stretch::Place;
 pub use variables::Frame;
 pub use walk::Stop;
@@ -112,9 +115,9 @@ struct Query<'q, 'a> {
     /// The rows of subqueries that need to run only once.
     results: Vec<Option<Arc<[Row]>>>,
     /// The newest rows of each recursive query under way.
-    working: Vec<(crate::sql::expr::Source, Arc<[Row]>)>,
+    working: Vec<(Source, Arc<[Row]>)>,
     /// What each subquery that locks rows has produced.
-    locked: BTreeMap<crate::sql::expr::Source, locking_subquery::Produced>,
+    locked: BTreeMap<Source, locking_subquery::Produced>,
     /// How many rows the statement's own INSERT, UPDATE or DELETE has changed.
     changed: Option<u64>,
 }
@@ -142,7 +145,7 @@ pub fn statement(
             executor.txn_mut().command += 1;
             Ok(())
         })?;
-        executor.lock_tables(plan, prepared.nowait)?;
+        executor.lock_tables(&plan.table_locks, prepared.if_locked)?;
         return Ok(Answer::default());
     }
     executor.may_restart = true;
@@ -172,7 +175,7 @@ fn read_only_error() -> SqlError {
 }
 
 impl<'a> Executor<'a> {
-    fn new(
+    pub fn new(
         state: &'a mut State,
         schema: &'a Schema,
         session: SessionId,
@@ -198,26 +201,15 @@ impl<'a> Executor<'a> {
         // The order matters after a wait for a table: a transaction's one snapshot is from before
         // it, while a statement's own snapshot is from after.
         self.do_once(Executor::fix_transaction_snapshot)?;
-        self.lock_tables(plan, false)?;
+        self.lock_tables(&plan.table_locks, IfLocked::Wait)?;
         if plan.writes && self.txn().is.read_only {
             return Err(read_only_error().into());
         }
-        let mut snapshot = self.next_snapshot(false)?;
+        let mut snapshot = self.next_snapshot()?;
         snapshot.dirty = self.rules().reads == Reads::Uncommitted && !plan.writes;
         let ran = Query::new(self, plan, snapshot).run(usize::MAX)?;
         self.handle_events()?;
         Ok(ran)
-    }
-
-    /// For statements that run no plan of their own but may run deferred checks.
-    pub fn checks_only(
-        state: &'a mut State,
-        schema: &'a Schema,
-        session: SessionId,
-        journal: &'a mut Journal,
-        checks: impl FnOnce(&mut Self) -> Outcome<()>,
-    ) -> Outcome<()> {
-        checks(&mut Self::new(state, schema, session, journal))
     }
 
     fn txn(&self) -> &Transaction {
@@ -280,88 +272,32 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Starts the next statement, and on the first query takes the snapshot that will serve all.
-    fn fix_transaction_snapshot(&mut self) -> Outcome<()> {
-        let (id, is, rules) = (self.txn().id, self.txn().is, self.rules());
-        let tracks_conflicts = rules.read_locks == ReadLocks::Siread;
-        let commits = self.state.commits_visible_to(self.session);
-        if !self.txn().has_queried && rules.reads == Reads::TransactionSnapshot {
-            if self.schema.rules(is.isolation).reads == Reads::LatestCommitted
-                && commits < self.state.commits
-            {
-                return wait(Until::ReplicaResumed, Resource::Replica);
-            }
-            let defers = tracks_conflicts && is.read_only && is.deferrable;
-            // A deferrable transaction that is still tracked after its wait had an unsafe snapshot.
-            if self.txn().snapshot.is_none() || self.state.ssi.tracks(id) {
-                self.txn_mut().snapshot = Some(commits);
-                if tracks_conflicts {
-                    self.state.ssi.finish(id, None);
-                    self.state.ssi.begin(id, commits, is.read_only);
-                }
-            }
-            if defers {
-                self.note(|_| Access::Anything);
-            }
-            if defers && self.state.ssi.tracks(id) {
-                return wait(Until::SnapshotJudged, Resource::SafeSnapshot);
-            }
-        }
-        self.txn_mut().has_queried = true;
-        self.txn_mut().command += 1;
-        Ok(())
-    }
-
-    /// A snapshot that includes all of the transaction's own work so far. With `latest`, it also
-    /// includes every commit, whatever the level.
-    fn next_snapshot(&mut self, latest: bool) -> Outcome<Snapshot> {
-        self.once(
-            |journal| &mut journal.snapshots,
-            |executor| {
-                let (rules, now) =
-                    (executor.rules(), executor.state.commits_visible_to(executor.session));
-                let txn = executor.txn_mut();
-                let oldest = *txn.snapshot.get_or_insert(now);
-                let commits = match rules.reads {
-                    // Its locks keep what it has read from changing, so it can always read the newest.
-                    Reads::LatestCommitted => u64::MAX,
-                    Reads::TransactionSnapshot if !latest => oldest,
-                    _ => now,
-                };
-                txn.command += 1;
-                Ok(Snapshot { reader: txn.id, command: txn.command, commits, dirty: false })
-            },
-        )
-    }
-
-    fn lock_tables(&mut self, plan: &Plan, nowait: bool) -> Outcome<()> {
+    fn lock_tables(&mut self, locks: &[(TableId, TableLock)], if_locked: IfLocked) -> Outcome<()> {
         if self.state.sessions[self.session].on_replica {
             return Ok(());
         }
-        for &(table, mode) in &plan.table_locks {
-            self.do_once(|executor| {
-                let claim = Claim {
-                    tag: Tag::Table(table),
-                    session: executor.session,
-                    mode,
-                    holder: Some(executor.holder()),
-                };
-                executor.note_claim(claim);
-                if executor.state.locks.queues.acquire(claim) {
-                    Ok(())
-                } else if nowait {
-                    let name = &executor.schema.catalog.table(table).name;
-                    Err(SqlError::new(
-                        SqlState::LOCK_NOT_AVAILABLE,
-                        format!("could not obtain lock on relation \"{name}\""),
-                    )
-                    .into())
-                } else {
-                    wait(Until::Granted, Resource::Table(Some(executor.schema.number_of(table))))
-                }
-            })?;
+        locks.iter().try_for_each(|&(table, mode)| {
+            self.do_once(|executor| executor.lock_table(table, mode, if_locked))
+        })
+    }
+
+    fn lock_table(&mut self, table: TableId, mode: TableLock, if_locked: IfLocked) -> Outcome<()> {
+        let claim = Claim {
+            tag: Tag::Table(table),
+            session: self.session,
+            mode,
+            holder: Some(self.holder()),
+        };
+        self.note_claim(claim);
+        if self.state.locks.queues.acquire(claim) {
+            Ok(())
+        } else if if_locked == IfLocked::Fail {
+            let name = &self.schema.catalog.table(table).name;
+            let message = format!("could not obtain lock on relation \"{name}\"");
+            Err(SqlError::new(SqlState::LOCK_NOT_AVAILABLE, message).into())
+        } else {
+            wait(Until::Granted, Resource::Table(Some(self.schema.number_of(table))))
         }
-        Ok(())
     }
 
     /// Turns SSI's objection into the statement's error.

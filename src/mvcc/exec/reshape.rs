@@ -9,7 +9,7 @@ use crate::mvcc::state::State;
 use crate::sql::catalog::TableId;
 use crate::sql::expr::OneRow;
 use crate::sql::object::{Object, ObjectKind};
-use crate::sql::plan::{Plan, TableLock};
+use crate::sql::plan::{IfLocked, TableLock};
 use crate::sql::protocol::{Request, SessionId};
 use crate::sql::value::Value;
 use crate::sql::{SqlError, SqlResult, SqlState, token};
@@ -43,7 +43,7 @@ pub fn lock_for_alteration(
     let table = schema.catalog.find_table(&name.shown())?;
     let mut executor = Executor::new(state, schema, session, journal);
     executor.do_once(Executor::fix_transaction_snapshot)?;
-    executor.lock_tables(&Plan { table_locks: vec![(table, mode)], ..Plan::empty() }, false)?;
+    executor.lock_tables(&[(table, mode)], IfLocked::Wait)?;
     executor.refuse_pending_checks(table)?;
     // A new CHECK reads the rows, and a transaction that SSI has doomed may read no more.
     if tokens.iter().any(|word| word.is("check")) {

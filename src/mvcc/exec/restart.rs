@@ -97,8 +97,7 @@ impl Executor<'_> {
             let current = self.heap(table).committed();
             let locked = current.filter(|(_, version)| only_locked.contains(&(table, version.row)));
             for (old, values) in Vec::from_iter(locked.map(|(id, own)| (id, own.values.clone()))) {
-                let (stamp, logged) =
-                    (self.next_snapshot(true)?.stamp(), self.journal.writes.len());
+                let (stamp, logged) = (self.latest_snapshot()?.stamp(), self.journal.writes.len());
                 let new = self.write_versions(table, stamp, Some(old), Some(&values))?;
                 self.journal.writes.truncate(logged);
                 for (index, key) in self.heap(table).entries(old).to_vec() {

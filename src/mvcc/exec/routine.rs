@@ -121,7 +121,7 @@ impl<'c, 'a> Call<'c, 'a> {
         if let Some((rows, count)) = known {
             return Ok((prepared, rows, count));
         }
-        executor.lock_tables(plan, prepared.nowait)?;
+        executor.lock_tables(&plan.table_locks, prepared.if_locked)?;
         if plan.writes && !self.routine.is_volatile {
             return Err(SqlError::new(
                 SqlState::UNSUPPORTED,
@@ -132,7 +132,7 @@ impl<'c, 'a> Call<'c, 'a> {
             return Err(read_only_error().into());
         }
         let snapshot = if self.routine.is_volatile {
-            executor.next_snapshot(false)?
+            executor.next_snapshot()?
         } else {
             self.callers_snapshot
         };

@@ -4,13 +4,9 @@ use std::sync::Arc;
 
 use super::innodb::RowWrite;
 use super::{Executor, Halt, Outcome, wait};
-use crate::mvcc::heap::Heap;
-use crate::mvcc::journal::Journal;
 use crate::mvcc::lock::predicate::Predicate;
 use crate::mvcc::rules::{Family, ReadLocks};
-use crate::mvcc::schema::Schema;
 use crate::mvcc::ssi::Extent;
-use crate::mvcc::state::State;
 use crate::mvcc::transaction::Stamped;
 use crate::mvcc::version::{Ending, Stamp, Version, VersionId};
 use crate::mvcc::waiting::{Blocked, Until};
@@ -18,7 +14,7 @@ use crate::sql::catalog::{Generation, Index, Table, TableId};
 use crate::sql::expr::{Expr, OneRow};
 use crate::sql::lock::KeyLock;
 use crate::sql::plan::{IfLocked, RowLock};
-use crate::sql::protocol::{Resource, RowChange, SessionId};
+use crate::sql::protocol::{Resource, RowChange};
 use crate::sql::value::{Locale, Row, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
 
@@ -291,55 +287,4 @@ impl Executor<'_> {
         }
         Ok(live.map(|(id, _)| id))
     }
-}
-
-/// Runs `work` as a transaction of session zero, which has the database to itself.
-fn alone(
-    state: &mut State,
-    schema: &Schema,
-    work: impl FnOnce(&mut Executor, Stamp) -> Outcome<()>,
-) -> SqlResult<()> {
-    state.begin(SessionId::FIRST);
-    let mut journal = Journal::default();
-    let done = Executor::checks_only(state, schema, SessionId::FIRST, &mut journal, |executor| {
-        executor.next_snapshot(true).and_then(|snapshot| work(executor, snapshot.stamp()))
-    });
-    state.commit(SessionId::FIRST);
-    match done {
-        Err(Halt::Error(error)) => Err(error),
-        _ => Ok(()),
-    }
-}
-
-/// Stores a table's rows anew after its definition has changed, which checks them against it.
-pub fn refill(
-    state: &mut State,
-    schema: &Schema,
-    table: TableId,
-    rows: Vec<Row>,
-    trusts_keys: bool,
-) -> SqlResult<()> {
-    let definition = schema.catalog.table(table);
-    state.heaps[table.0] = Arc::new(Heap::with_indexes(definition.indexes.len()));
-    state.unpurged.retain(|(own, _)| *own != table);
-    alone(state, schema, |executor, stamp| {
-        for row in rows {
-            let mut values = row.to_vec();
-            for added in &definition.columns[row.len()..] {
-                values.push(executor.default_value(added.default.as_ref())?);
-            }
-            check_row(definition, &mut values, &schema.locale, true)?;
-            executor.store(table, stamp, None, Some(values.into()))?;
-        }
-        executor.events.retain(|_| !trusts_keys);
-        executor.handle_events()?;
-        executor.prepare_commit()
-    })
-}
-
-/// Adds rows without looking at their foreign keys.
-pub fn plant(state: &mut State, schema: &Schema, rows: Vec<(TableId, Row)>) -> SqlResult<()> {
-    alone(state, schema, |executor, stamp| {
-        rows.into_iter().try_for_each(|(table, row)| executor.store(table, stamp, None, Some(row)))
-    })
 }
