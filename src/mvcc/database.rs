@@ -233,9 +233,11 @@ impl Database {
         let outcome = outcome.map_err(|error| match self.state.family {
             Family::Postgres => self.state.fail(session, error),
             Family::Innodb => self.state.fail_mysql(session, error),
-            Family::Oracle => self.state.fail_alone(session, oracle::failure(error), first_command),
+            Family::Oracle => {
+                self.state.fail_statement(session, oracle::failure(error), first_command)
+            }
             Family::SqlServer => {
-                self.state.fail_alone(session, sqlserver::failure(error), first_command)
+                self.state.fail_statement(session, sqlserver::failure(error), first_command)
             }
         });
         self.settle_alterations(None);

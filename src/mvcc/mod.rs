@@ -39,6 +39,7 @@
 //! There is no thread, clock or hash order in here. A [`Database`] is a plain value, and cloning it
 //! forks the database. It needs nothing of the rest of the lab but [`crate::sql`].
 
+mod check;
 mod database;
 mod exec;
 mod explain;

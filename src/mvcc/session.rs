@@ -9,7 +9,7 @@ use super::rules::Family;
 use super::schema::Schema;
 use super::settings::{OwnSettings, Timeouts};
 use super::state::State;
-use super::transaction::{Characteristics, Savepoint, Transaction};
+use super::transaction::{Characteristics, Transaction};
 use super::version::CommandNumber;
 use super::waiting::Sleeping;
 use super::{oracle, sqlserver};
@@ -133,7 +133,7 @@ impl State {
                 Executor::new(self, schema, session, journal).set_constraints(names, *deferred)?;
                 Answer::default()
             }
-            // The database has seen to it.
+            // `Database::alter` has made the change.
             Command::Schema => Answer::default(),
             other => self.control(session, other)?,
         };
@@ -175,43 +175,9 @@ impl State {
                     count: None,
                 });
             }
-            Command::Savepoint(name) => {
-                let settings = owner.remember();
-                if let Some(txn) = &mut owner.txn {
-                    txn.savepoints.push(Savepoint {
-                        name: name.clone(),
-                        command: txn.command + 1,
-                        settings,
-                    });
-                }
-            }
-            Command::Release(name) | Command::RollbackTo(name) => {
-                let missing = || {
-                    SqlError::new(
-                        SqlState::NO_SAVEPOINT,
-                        format!("savepoint \"{name}\" does not exist"),
-                    )
-                };
-                let savepoints = &mut owner.txn.as_mut().ok_or_else(missing)?.savepoints;
-                let at = savepoints
-                    .iter()
-                    .rposition(|savepoint| savepoint.name == *name)
-                    .ok_or_else(missing)?;
-                let settings = savepoints[at].settings.clone();
-                if matches!(command, Command::Release(_)) {
-                    savepoints.truncate(at);
-                    // READ ONLY ends with its savepoint, even one that is released.
-                    if let Some((txn, earlier)) = owner.txn.as_mut().zip(settings) {
-                        txn.is.read_only = earlier.read_only;
-                    }
-                } else {
-                    savepoints.truncate(at + 1);
-                    let first = savepoints[at].command;
-                    owner.block = Block::Open;
-                    settings.into_iter().for_each(|earlier| owner.restore(earlier));
-                    self.undo_from(session, first);
-                }
-            }
+            Command::Savepoint(name) => owner.set_savepoint(name),
+            Command::Release(name) => owner.release_savepoint(name)?,
+            Command::RollbackTo(name) => self.roll_back_to(session, name)?,
             _ => return Err(SqlError::unsupported("this statement of MySQL's")),
         }
         Ok(Answer::default())
@@ -238,7 +204,7 @@ impl State {
     }
 
     /// Undoes the statement that began with `first`, and the transaction only if the failure says so.
-    pub fn fail_alone(
+    pub fn fail_statement(
         &mut self,
         session: SessionId,
         failure: Failure,

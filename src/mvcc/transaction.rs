@@ -1,17 +1,16 @@
-//! A transaction's life: its snapshot, its savepoints, and its commit or abort.
+//! A transaction's life: its begin, its commit or abort, and the pruning that its end allows.
 
 use std::ops::Range;
 
+use super::check::Check;
 use super::lock::Holder;
 use super::rules::Family;
-use super::savepoint::Remembered;
+use super::savepoint::Savepoint;
 use super::state::State;
-use super::version::{CommandNumber, CommitNumber, Snapshot, TxnId, VersionId};
+use super::version::{CommandNumber, CommitNumber, TxnId, VersionId};
 use crate::sql::catalog::TableId;
 use crate::sql::command::Isolation;
 use crate::sql::protocol::{Label, SessionId};
-use crate::sql::routine::Event;
-use crate::sql::value::Row;
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Characteristics {
@@ -54,52 +53,6 @@ pub struct Stamped {
     pub table: TableId,
     pub version: VersionId,
     pub is_ending: bool,
-}
-
-#[derive(Clone, Hash)]
-pub struct Savepoint {
-    pub name: String,
-    /// The first statement that it covers.
-    pub command: CommandNumber,
-    /// `None` for InnoDB, whose settings outlast a rollback.
-    pub settings: Option<Remembered>,
-}
-
-/// What a constraint or a trigger has yet to look at.
-#[derive(Clone, Hash)]
-pub enum Check {
-    Key(KeyEvent),
-    /// An exclusion constraint's place in the catalog, and a new version.
-    Exclusion(usize, VersionId),
-    /// An AFTER trigger's place among its table's.
-    Trigger(usize, Change),
-}
-
-/// What a trigger fires for. With neither row, that is a whole statement.
-#[derive(Clone, Hash)]
-pub struct Change {
-    pub table: TableId,
-    pub event: Event,
-    /// The columns that an UPDATE sets.
-    pub assigned: Vec<usize>,
-    pub old: Option<Row>,
-    pub new: Option<Row>,
-    pub snapshot: Snapshot,
-}
-
-/// A change to a row that a foreign key has yet to look at.
-#[derive(Clone, Hash)]
-pub struct KeyEvent {
-    pub foreign_key: usize,
-    pub side: Side,
-    pub old: Option<Row>,
-    pub new: Option<(VersionId, Row)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Hash)]
-pub enum Side {
-    Parent,
-    Child,
 }
 
 impl State {

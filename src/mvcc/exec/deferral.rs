@@ -1,7 +1,7 @@
 //! When a constraint is checked: at the end of its statement, or of its transaction.
 
 use super::{Executor, Outcome};
-use crate::mvcc::transaction::{Check, Side};
+use crate::mvcc::check::{Check, Side};
 use crate::sql::catalog::{TableId, Timing};
 use crate::sql::{SqlError, SqlResult, SqlState};
 

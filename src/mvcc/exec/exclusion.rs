@@ -3,8 +3,8 @@
 //! Like a unique index, they look past every snapshot, and wait for a rival that has yet to commit.
 
 use super::{Executor, Outcome, wait};
+use crate::mvcc::check::Check;
 use crate::mvcc::ssi::Extent;
-use crate::mvcc::transaction::Check;
 use crate::mvcc::version::{Version, VersionId};
 use crate::mvcc::waiting::Until;
 use crate::sql::access::Order;

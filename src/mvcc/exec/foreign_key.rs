@@ -6,8 +6,8 @@ use itertools::Itertools;
 use sqlparser::ast::ReferentialAction as Action;
 
 use super::{Executor, Halt, Outcome, Query};
+use crate::mvcc::check::{Check, KeyEvent, Side};
 use crate::mvcc::rules::Reads;
-use crate::mvcc::transaction::{Check, KeyEvent, Side};
 use crate::mvcc::version::{Snapshot, Version, VersionId};
 use crate::sql::catalog::{ForeignKey, TableId};
 use crate::sql::expr::Source;

@@ -29,6 +29,7 @@ mod write;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::check::Check;
 use super::heap::Heap;
 use super::journal::{Journal, Tape};
 use super::lock::Holder;
@@ -90,7 +91,7 @@ pub struct Executor<'a> {
     journal: &'a mut Journal,
     pinned: &'a [Draw],
     /// What is to be done when the statement at hand ends.
-    events: VecDeque<crate::mvcc::transaction::Check>,
+    events: VecDeque<Check>,
     /// How many routines are under way.
     calls: usize,
     work: u64,

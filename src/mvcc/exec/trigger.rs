@@ -6,7 +6,7 @@
 use super::routine::Call;
 use super::variables::{Frame, Variable};
 use super::{Executor, Outcome};
-use crate::mvcc::transaction::{Change, Check};
+use crate::mvcc::check::{Change, Check};
 use crate::sql::routine::{Event, Trigger};
 use crate::sql::value::{Row, Type, Value};
 

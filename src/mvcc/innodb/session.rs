@@ -6,10 +6,10 @@
 
 use crate::mvcc::exec::{self, Halt};
 use crate::mvcc::journal::Journal;
+use crate::mvcc::savepoint::Savepoint;
 use crate::mvcc::schema::Schema;
 use crate::mvcc::session::Block;
 use crate::mvcc::state::State;
-use crate::mvcc::transaction::Savepoint;
 use crate::mvcc::version::CommandNumber;
 use crate::sql::command::{Command, Isolation, Modes};
 use crate::sql::mysql_error::{self, MysqlError};
