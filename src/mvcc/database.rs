@@ -185,14 +185,12 @@ impl Database {
         let execute = if is_innodb { State::execute_mysql } else { State::execute };
         let outcome = altered
             .and_then(|()| execute(&mut self.state, &self.schema, session, request, &mut journal));
-        let accesses = [
-            (is_alteration, Access::Anything),
-            (self.state.clock != clock, Access::Counter(Draw::CLOCK)),
-        ];
-        accesses
-            .into_iter()
-            .filter(|(is_so, _)| *is_so)
-            .for_each(|(_, access)| journal.note(access));
+        if is_alteration {
+            journal.note(Access::Anything);
+        }
+        if self.state.clock != clock {
+            journal.note(Access::Counter(Draw::CLOCK));
+        }
         match outcome {
             Ok(answer) => {
                 let has_committed = self.state.txn(session).is_none()

@@ -9,10 +9,10 @@ use super::database::Database;
 use super::exec::{self, Halt};
 use super::journal::Journal;
 use super::lock::Holder;
+use crate::sql::SqlError;
 use crate::sql::bind;
-use crate::sql::catalog::{Table, TableId};
+use crate::sql::catalog::{Catalog, Table, TableId};
 use crate::sql::protocol::{Request, SessionId};
-use crate::sql::{SqlError, SqlResult};
 
 /// A table's definition from before a change that has yet to commit.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ impl Database {
             exec::lock_for_alteration(&mut self.state, &self.schema, session, request, journal)?;
         let (old, mut new) = (&self.schema.catalog, self.schema.catalog.clone());
         bind::apply_ddl(&request.sql, &mut new, &self.schema.locale)?;
-        let extent = |catalog: &crate::sql::catalog::Catalog| {
+        let extent = |catalog: &Catalog| {
             (
                 catalog.foreign_keys.len(),
                 catalog.sequences.len(),
@@ -51,11 +51,7 @@ impl Database {
         }
         self.alterations.push(Alteration { by, table, before: old.tables[table.0].clone() });
         self.schema = Arc::new(self.schema.with_catalog(new));
-        Ok(self.reshape(table)?)
-    }
-
-    fn reshape(&mut self, table: TableId) -> SqlResult<()> {
-        exec::reshape(&mut self.state, &self.schema, table)
+        Ok(exec::reshape(&mut self.state, &self.schema, table)?)
     }
 
     /// Called when a session's statement has ended, which may have ended its transaction too.
@@ -69,7 +65,7 @@ impl Database {
             catalog.tables[table.0] = before;
             self.schema = Arc::new(self.schema.with_catalog(catalog));
             // The rows fitted the old definition before, so this cannot fail.
-            self.reshape(table).ok();
+            exec::reshape(&mut self.state, &self.schema, table).ok();
         }
     }
 }

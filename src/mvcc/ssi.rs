@@ -70,12 +70,17 @@ pub struct Tracked {
     pub snapshot_unsafe: bool,
 }
 
+impl Tracked {
+    fn may_yet_commit(&self) -> bool {
+        self.commit.is_none() && self.doomed.is_none()
+    }
+}
+
 impl Ssi {
     /// A read-only transaction can only be a structure's `reader`, and its pivot must have been
     /// open when it took its snapshot. With no such writer about, it needs no tracking at all.
     pub fn begin(&mut self, txn: TxnId, snapshot: CommitNumber, read_only: bool) {
-        let may_write =
-            |other: &Tracked| other.commit.is_none() && other.doomed.is_none() && !other.read_only;
+        let may_write = |other: &Tracked| other.may_yet_commit() && !other.read_only;
         let threats: BTreeSet<TxnId> = self
             .txns
             .iter()
@@ -259,8 +264,7 @@ impl Ssi {
     pub fn prepare_commit(&mut self, writer: TxnId) -> Result<(), Danger> {
         self.check_not_doomed(writer)?;
         for pivot in Vec::from_iter(self.readers_of(writer)) {
-            let is_open =
-                |id: &TxnId| self.txns[id].commit.is_none() && self.txns[id].doomed.is_none();
+            let is_open = |id: &TxnId| self.txns[id].may_yet_commit();
             if !is_open(&pivot) {
                 continue;
             }
@@ -276,7 +280,7 @@ impl Ssi {
 
     /// Whether dooming one pivot could spare another. They are taken in the order of their sessions.
     pub fn dooms_by_number(&self, writer: TxnId) -> bool {
-        let is_open = |id: &TxnId| self.txns[id].commit.is_none() && self.txns[id].doomed.is_none();
+        let is_open = |id: &TxnId| self.txns[id].may_yet_commit();
         let is_pivot = |id: &TxnId| self.conflicts.contains(&(*id, writer)) && is_open(id);
         self.conflicts.iter().any(|(reader, pivot)| {
             is_pivot(reader) && is_pivot(pivot) && !self.conflicts.contains(&(writer, *pivot))

@@ -35,7 +35,7 @@ pub struct State {
     /// Microseconds since the fixed moment at which every run starts. `None` while nothing in
     /// the script can read the clock, so that it does not set equal states apart.
     pub clock: Option<i64>,
-    /// Each session has dice of its own, so that the order in which they roll makes no difference.
+    /// Each session has random numbers of its own, so that the order in which they draw makes no difference.
     pub random_draws: BTreeMap<SessionId, u32>,
     /// The last commit that the replica has applied, while it is paused.
     pub replica_paused_at: Option<CommitNumber>,

@@ -1,5 +1,7 @@
 //! Who waits for whom, who may go on, and deadlocks.
 
+use std::collections::{BTreeSet, VecDeque};
+
 use super::journal::Journal;
 use super::lock::Holder;
 use super::lock::queue::Tag;
@@ -62,6 +64,15 @@ pub struct Sleeping {
     pub blocked: Blocked,
 }
 
+/// Whom a waiter counts as waiting for.
+#[derive(Clone, Copy, PartialEq)]
+enum Edges {
+    /// Those who hold what it wants.
+    Hard,
+    /// Also those who merely stand ahead of it in a queue. PostgreSQL calls these edges soft.
+    HardAndSoft,
+}
+
 impl State {
     fn until(&self, session: SessionId) -> Option<&Until> {
         self.sessions[session].sleeping.as_ref().map(|sleeping| &sleeping.blocked.until)
@@ -70,7 +81,7 @@ impl State {
     pub fn can_wake(&self, session: SessionId) -> bool {
         match self.until(session) {
             Some(Until::ReplicaResumed) => self.replica_paused_at.is_none(),
-            _ => self.blockers(session, true).is_empty(),
+            _ => self.blockers(session, Edges::HardAndSoft).is_empty(),
         }
     }
 
@@ -99,8 +110,7 @@ impl State {
         owner.timeouts.error(is_for_lock)
     }
 
-    /// With `in_line`, those who merely stand ahead in a queue count too.
-    fn blockers(&self, session: SessionId, in_line: bool) -> Vec<SessionId> {
+    fn blockers(&self, session: SessionId, edges: Edges) -> Vec<SessionId> {
         let queues = &self.locks.queues;
         match self.until(session) {
             Some(Until::RangesReleased(holders)) => {
@@ -115,7 +125,7 @@ impl State {
                 .collect(),
             Some(Until::Granted) => queues
                 .holders_blocking(session)
-                .chain(queues.waiters_ahead(session).filter(|_| in_line))
+                .chain(queues.waiters_ahead(session).filter(|_| edges == Edges::HardAndSoft))
                 .collect(),
             Some(Until::RecordGranted { .. }) => Vec::from_iter(
                 self.locks.records.awaited_by(session).map(|(.., blocker)| blocker.session),
@@ -135,7 +145,8 @@ impl State {
         else {
             return Wait::default();
         };
-        let mut blockers = [self.blockers(session, true), self.record_blockers(session)].concat();
+        let mut blockers =
+            [self.blockers(session, Edges::HardAndSoft), self.record_blockers(session)].concat();
         blockers.sort_unstable();
         blockers.dedup();
         let conflict = request.label.and_then(|_| match &blocked.until {
@@ -157,7 +168,7 @@ impl State {
     pub fn is_in_unseen_deadlock(&self, session: SessionId) -> bool {
         self.waits_for_record(session)
             && self
-                .cycle_through(session, false)
+                .cycle_through(session, Edges::Hard)
                 .is_some_and(|cycle| self.deadlock_error(&cycle).is_some())
     }
 
@@ -210,10 +221,10 @@ impl State {
     /// The cycle of waits that `session` has just closed, if there is one. A cycle that exists
     /// only because of the order of a queue is undone by changing that order, except on SQL Server.
     pub fn find_deadlock(&mut self, session: SessionId) -> Option<Vec<SessionId>> {
-        if let Some(cycle) = self.cycle_through(session, false) {
+        if let Some(cycle) = self.cycle_through(session, Edges::Hard) {
             return Some(cycle);
         }
-        let members = self.cycle_through(session, true)?;
+        let members = self.cycle_through(session, Edges::HardAndSoft)?;
         // Of several such cycles, the sessions' numbers have picked this one.
         if let Some(sleeping) = &mut self.sessions[session].sleeping {
             sleeping.journal.note(Access::Shows(Order::Sessions));
@@ -223,16 +234,16 @@ impl State {
         }
         for member in members {
             self.locks.queues.jump_line(member);
-            self.cycle_through(session, true)?;
+            self.cycle_through(session, Edges::HardAndSoft)?;
         }
-        self.cycle_through(session, true)
+        self.cycle_through(session, Edges::HardAndSoft)
     }
 
-    fn cycle_through(&self, start: SessionId, in_line: bool) -> Option<Vec<SessionId>> {
-        let mut paths = std::collections::VecDeque::from([vec![start]]);
-        let mut seen = std::collections::BTreeSet::new();
+    fn cycle_through(&self, start: SessionId, edges: Edges) -> Option<Vec<SessionId>> {
+        let mut paths = VecDeque::from([vec![start]]);
+        let mut seen = BTreeSet::new();
         while let Some(path) = paths.pop_front() {
-            for next in self.blockers(path[path.len() - 1], in_line) {
+            for next in self.blockers(path[path.len() - 1], edges) {
                 if next == start {
                     return Some(path);
                 }

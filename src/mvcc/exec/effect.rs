@@ -1,4 +1,4 @@
-//! Functions that reach outside the transaction: sequences, the clock, chance and advisory locks.
+//! Functions that reach outside the transaction: sequences, the clock, random numbers and advisory locks.
 
 use super::{Executor, Outcome, Query, read_only_error, wait};
 use crate::mvcc::lock::queue::{Claim, Tag};
@@ -45,9 +45,10 @@ impl Executor<'_> {
                 }
                 void
             }
-            Effect::Random => Value::Double(self.chance().f64()),
+            Effect::Random => Value::Double(self.next_rng().f64()),
             Effect::RandomUuid => Value::Uuid(
-                uuid::Builder::from_random_bytes(self.chance().u128(..).to_le_bytes()).into_uuid(),
+                uuid::Builder::from_random_bytes(self.next_rng().u128(..).to_le_bytes())
+                    .into_uuid(),
             ),
             Effect::Setting => match self.state.sessions[session].show(args[0].as_str()) {
                 Err(error)
@@ -159,10 +160,10 @@ impl Executor<'_> {
         })
     }
 
-    fn chance(&mut self) -> fastrand::Rng {
-        let rolls = self.state.random_draws.entry(self.session).or_default();
-        *rolls += 1;
-        let seed = (self.session.index() as i64) << u32::BITS | i64::from(*rolls);
+    fn next_rng(&mut self) -> fastrand::Rng {
+        let draws = self.state.random_draws.entry(self.session).or_default();
+        *draws += 1;
+        let seed = (self.session.index() as i64) << u32::BITS | i64::from(*draws);
         fastrand::Rng::with_seed(self.draw(Draw::CHANCE, seed) as u64)
     }
 
