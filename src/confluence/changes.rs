@@ -6,7 +6,6 @@ use crate::engine::SessionId;
 use crate::mvcc::lineage::{Birth, CellWrite, Root};
 use crate::mvcc::{Database, VersionId};
 use crate::sql::catalog::{Index, TableId};
-use crate::sql::expr::{Expr, OneRow};
 use crate::sql::value::{Row, Value};
 
 /// Rows of different copies are one row if they have the same.
@@ -15,7 +14,7 @@ pub enum Identity {
     /// A row of the ancestor's, in a table without a primary key.
     Inherited(VersionId),
     /// Its key in the unique index of this number.
-    Key(usize, Vec<Value>),
+    Key(usize, Row),
     /// It was inserted, and has nothing by which another copy could mean it too.
     Unshared(SessionId, VersionId),
 }
@@ -38,13 +37,12 @@ pub struct Written {
 pub type Changes = BTreeMap<(TableId, Identity), Change>;
 
 /// `None` where the row cannot clash with any other in this index.
-pub fn unique_key(database: &Database, index: &Index, row: &[Value]) -> Option<Vec<Value>> {
+pub fn unique_key(database: &Database, index: &Index, row: &[Value]) -> Option<Row> {
+    if !index.unique || index.keys.is_empty() {
+        return None;
+    }
     // A row whose key cannot be worked out fails the check of constraints.
-    let at_hand = &mut OneRow::new(row, database.locale());
-    let is_listed =
-        index.unique && !index.keys.is_empty() && Expr::all_hold(&index.condition, at_hand).ok()?;
-    let key = is_listed.then(|| Expr::eval_all(&index.keys, at_hand).ok())??;
-    (index.nulls_equal || !key.iter().any(Value::is_null)).then_some(key)
+    index.key_of(row, database.locale()).ok()?.filter(|key| index.must_be_unique(key))
 }
 
 pub fn between(ancestor: &Database, copy: &Database, session: SessionId) -> Changes {

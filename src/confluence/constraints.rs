@@ -9,7 +9,6 @@ use sqlparser::ast::ReferentialAction;
 use super::changes::unique_key;
 use super::merge::Merged;
 use super::outcome::{Breach, Constraint, ConstraintKind};
-use crate::engine::TextRow;
 use crate::mvcc::{Database, VersionId};
 use crate::sql::catalog::{Exclusion, ForeignKey, Generation, Index, TableId};
 use crate::sql::expr::{Expr, OneRow};
@@ -20,15 +19,6 @@ use crate::sql::value::{Row, Value};
 pub struct State<'a> {
     pub ancestor: &'a Database,
     pub merged: &'a Merged,
-}
-
-/// The table's place in the order of their names.
-pub fn number(database: &Database, table: TableId) -> usize {
-    database.table_ids().iter().position(|own| *own == table).unwrap_or(0)
-}
-
-pub fn print(database: &Database, row: &[Value]) -> TextRow {
-    row.iter().map(|value| value.print(database.locale())).collect()
 }
 
 /// `None` for a reference with a NULL in it, which points at nothing.
@@ -80,8 +70,8 @@ impl<'a> State<'a> {
         Breach::Constraint(Constraint {
             kind,
             name: self.ancestor.catalog().spelled(name).to_owned(),
-            table: number(self.ancestor, table),
-            rows: rows.iter().map(|row| print(self.ancestor, row)).collect(),
+            table: self.ancestor.number_of(table),
+            rows: rows.iter().map(|row| self.ancestor.print(row)).collect(),
         })
     }
 
@@ -139,21 +129,15 @@ impl<'a> State<'a> {
     fn overlap(&self, exclusion: &Exclusion) -> Option<Breach> {
         let (table, locale) = (exclusion.table, self.ancestor.locale());
         self.added(table).next()?;
-        let keys = |row: &Row| {
-            let at_hand = &mut OneRow::new(row, locale);
-            let is_listed = Expr::all_hold(&exclusion.condition, at_hand).ok()?;
-            is_listed.then(|| Expr::eval_all(&exclusion.keys, at_hand).ok())?
-        };
-        let keyed = self.rows(table).map(|row| (row, keys(row))).collect_vec();
-        let conflict = |ours: &[Value], theirs: &[Value]| {
-            let both = [ours, theirs].concat();
-            Expr::all_hold(&exclusion.tests, &mut OneRow::new(&both, locale)).unwrap_or(true)
-        };
+        let key = |row: &Row| exclusion.key_of(row, locale).ok()?;
+        let keyed = self.rows(table).map(|row| (row, key(row))).collect_vec();
         let rivals = (0..self.added(table).count()).find_map(|at| {
             let (row, ours) = (keyed[at].0, keyed[at].1.as_ref()?);
-            let is_rival =
-                |keys: &Option<Vec<Value>>| keys.as_ref().is_some_and(|own| conflict(ours, own));
-            keyed[at + 1..].iter().find(|(_, keys)| is_rival(keys)).map(|(rival, _)| [row, *rival])
+            let is_rival = |theirs: &Row| exclusion.conflict(ours, theirs, locale).unwrap_or(true);
+            keyed[at + 1..]
+                .iter()
+                .find(|(_, key)| key.as_ref().is_some_and(is_rival))
+                .map(|(rival, _)| [row, *rival])
         })?;
         let kind =
             if exclusion.is_unique { ConstraintKind::Unique } else { ConstraintKind::Exclusion };
@@ -180,7 +164,7 @@ impl<'a> State<'a> {
         let acts =
             |action| !matches!(action, ReferentialAction::NoAction | ReferentialAction::Restrict);
         let kind = ConstraintKind::ForeignKey {
-            parent: number(self.ancestor, key.parent),
+            parent: self.ancestor.number_of(key.parent),
             has_action: acts(key.on_delete) || acts(key.on_update),
         };
         Some(self.breach(kind, &key.name, key.child, &[orphan]))

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::constraints::{State, number, print};
+use super::constraints::State;
 use super::merge::Merged;
 use super::outcome::{Breach, ChangedRow, Conflict, Diamond, Edit};
 use super::resolver::Resolver;
@@ -21,7 +21,7 @@ pub fn draw(
     let tables = |merged: &Merged| {
         let state = State { ancestor: database, merged };
         let rows =
-            |table: &TableId| state.rows(*table).sorted().map(|row| print(database, row)).collect();
+            |table: &TableId| state.rows(*table).sorted().map(|row| database.print(row)).collect();
         database.table_ids().iter().map(rows).collect()
     };
     let rows = merged.iter().map(|(key, row)| {
@@ -36,14 +36,14 @@ pub fn draw(
                     write => write == CellWrite::Added,
                 };
                 let counters = (0..written.row.len()).filter(is_counter).collect();
-                Edit::Written { row: print(database, &written.row), counters }
+                Edit::Written { row: database.print(&written.row), counters }
             }
         };
         ChangedRow {
-            table: number(database, key.0),
-            ancestor: row.old.as_ref().map(|(_, old)| print(database, old)),
+            table: database.number_of(key.0),
+            ancestor: row.old.as_ref().map(|(_, old)| database.print(old)),
             edits: branches.iter().map(edit).collect(),
-            merged: row.new.iter().map(|new| print(database, new)).collect(),
+            merged: row.new.iter().map(|new| database.print(new)).collect(),
         }
     });
     let conflicts = resolver.resolutions.iter().map(|resolution| Conflict {

@@ -7,10 +7,9 @@ use itertools::Itertools;
 use super::changes::{Change, Changes, Identity, Written, unique_key};
 use super::counter;
 use super::resolver::{Resolver, Stake};
-use crate::digest::digest;
 use crate::engine::SessionId;
 use crate::mvcc::lineage::{Birth, CellWrite, Upsert};
-use crate::mvcc::{Database, VersionId};
+use crate::mvcc::{Database, VersionId, is_same};
 use crate::sql::SqlResult;
 use crate::sql::catalog::{Generation, TableId};
 use crate::sql::expr::OneRow;
@@ -46,11 +45,6 @@ fn fate(change: &Change) -> Fate {
         Some(Written { birth: None, .. }) => Fate::Updated,
         Some(_) => Fate::Inserted,
     }
-}
-
-/// Finer than `==`, to which 'a' and 'A' may be one.
-fn is_same(a: &Value, b: &Value) -> bool {
-    a == b && digest(a) == digest(b)
 }
 
 fn echoes(old: &[Value], versions: &[Version]) -> Vec<usize> {

@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn every_outcome_is_reached_once_though_a_ruling_decides_which_conflicts_follow() {
-        let row = (TableId(0), Identity::Key(0, Vec::new()));
+        let row = (TableId(0), Identity::Key(0, [].into()));
         let mut outcomes = Vec::new();
         let mut next = Some(Resolver::default());
         while let Some(mut resolver) = next {

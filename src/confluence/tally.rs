@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::constraints::{self, number};
+use super::constraints;
 use super::merge::Merged;
 use super::outcome::{Doubt, Failure, Flaw, Remark};
 use super::resolver::{Resolver, Stake};
@@ -102,7 +102,7 @@ impl Tally {
         doubts: &mut Vec<Doubt>,
         remarks: &mut Vec<Remark>,
     ) {
-        let (catalog, number) = (database.catalog(), |table: &TableId| number(database, *table));
+        let (catalog, number) = (database.catalog(), |table: &TableId| database.number_of(*table));
         let is_constrained = |table: &TableId| constraints::is_constrained(database, *table);
         if self.merges > 0
             && scenario.invariants.is_empty()

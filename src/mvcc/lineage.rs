@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use super::database::Database;
 use super::exec;
+use super::key::is_same;
 use super::version::VersionId;
 use crate::sql::SqlResult;
 use crate::sql::catalog::{Catalog, TableId};
-use crate::sql::protocol::SessionId;
+use crate::sql::protocol::{SessionId, TextRow};
 use crate::sql::value::{Locale, Row, Value};
 
 /// How a cell was written. Of several writes, the greatest tells.
@@ -94,7 +95,7 @@ impl Lineage {
                 let intent = set.iter().filter(|(own, _)| *own == at).map(|own| own.1).max();
                 *write = (*write).max(match intent {
                     Some(Intent::Assign) => CellWrite::Assigned,
-                    _ if exec::innodb::is_same(&old[at..=at], &new[at..=at]) => CellWrite::Kept,
+                    _ if is_same(&old[at], &new[at]) => CellWrite::Kept,
                     Some(Intent::Add) if !new[at].is_null() => CellWrite::Added,
                     _ => CellWrite::Assigned,
                 });
@@ -130,6 +131,15 @@ impl Database {
     /// In the order of [`Self::tables`].
     pub fn table_ids(&self) -> &[TableId] {
         &self.schema.listed
+    }
+
+    /// Its place among [`Self::table_ids`].
+    pub fn number_of(&self, table: TableId) -> usize {
+        self.schema.number_of(table)
+    }
+
+    pub fn print(&self, row: &[Value]) -> TextRow {
+        self.schema.print(row)
     }
 
     pub fn rows(&self, table: TableId) -> impl Iterator<Item = (VersionId, &Row)> {

@@ -50,6 +50,7 @@ mod innodb;
 pub mod inside;
 mod inspect;
 mod journal;
+mod key;
 pub mod lineage;
 mod lock;
 mod migration;
@@ -72,5 +73,6 @@ mod waiting;
 mod what_if;
 
 pub use database::Database;
+pub use key::is_same;
 pub use rules::{INNODB, ORACLE, POSTGRES, SQL_SERVER, Vendor};
 pub use version::VersionId;

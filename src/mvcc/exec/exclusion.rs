@@ -9,7 +9,6 @@ use crate::mvcc::version::{Version, VersionId};
 use crate::mvcc::waiting::Until;
 use crate::sql::access::Order;
 use crate::sql::catalog::{Exclusion, TableId};
-use crate::sql::expr::{Expr, OneRow};
 use crate::sql::protocol::Resource;
 use crate::sql::value::{Row, Value};
 use crate::sql::{SqlError, SqlResult, SqlState};
@@ -109,21 +108,13 @@ impl Executor<'_> {
         own: Option<VersionId>,
     ) -> SqlResult<Vec<(VersionId, &Version)>> {
         let (locale, writer) = (&self.schema.locale, self.txn().id);
-        let keys = |row: &[Value]| {
-            let at_hand = &mut OneRow::new(row, locale);
-            Expr::all_hold(&exclusion.condition, at_hand)?
-                .then(|| Expr::eval_all(&exclusion.keys, at_hand))
-                .transpose()
-        };
-        let (Some(ours), mut rivals) = (keys(row)?, Vec::new()) else { return Ok(Vec::new()) };
+        let Some(ours) = exclusion.key_of(row, locale)? else { return Ok(Vec::new()) };
+        let mut rivals = Vec::new();
         for (id, version) in self.heap(exclusion.table).iter() {
             if Some(id) != own
                 && version.ended.is_none_or(|ending| ending.stamp.is_pending_for(writer))
-                && let Some(theirs) = keys(&version.values)?
-                && Expr::all_hold(
-                    &exclusion.tests,
-                    &mut OneRow::new(&[&ours[..], &theirs].concat(), locale),
-                )?
+                && let Some(theirs) = exclusion.key_of(&version.values, locale)?
+                && exclusion.conflict(&ours, &theirs, locale)?
             {
                 rivals.push((id, version));
             }

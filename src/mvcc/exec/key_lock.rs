@@ -10,7 +10,6 @@
 //! get theirs, and then each would wait for the other to let go.
 
 use super::row_lock::RowRequest;
-use super::store::index_key;
 use super::{Executor, Halt, Outcome};
 use crate::mvcc::lock::queue::{Claim, Tag};
 use crate::mvcc::version::VersionId;
@@ -113,7 +112,7 @@ impl Executor<'_> {
             return Ok(());
         }
         for (at, index) in self.schema.catalog.table(table).indexes.iter().enumerate() {
-            if let Some(key) = index_key(index, row, &self.schema.locale)? {
+            if let Some(key) = index.key_of(row, &self.schema.locale)? {
                 self.enter_range(table, Some(at), &key, row)?;
             }
         }

@@ -1,6 +1,6 @@
 //! The executor's part in changing a table while sessions run. See [`crate::mvcc::migration`].
 
-use super::store::{check_row, index_key};
+use super::store::check_row;
 use super::{Executor, Outcome};
 use crate::mvcc::journal::Journal;
 use crate::mvcc::lock::Holder;
@@ -79,11 +79,11 @@ pub fn reshape(state: &mut State, schema: &Schema, id: TableId) -> SqlResult<()>
             check_row(table, &mut values, locale, true)?;
         }
         for (at, index) in table.indexes.iter().enumerate() {
-            let Some(key) = index_key(index, &values, locale)? else { continue };
-            let must_be_unique = index.unique
-                && stored.ended.is_none()
-                && (index.nulls_equal || !key.iter().any(Value::is_null));
-            if must_be_unique && !live.insert((at, key.clone())) {
+            let Some(key) = index.key_of(&values, locale)? else { continue };
+            if stored.ended.is_none()
+                && index.must_be_unique(&key)
+                && !live.insert((at, key.clone()))
+            {
                 return Err(SqlError::new(
                     SqlState::UNIQUE,
                     format!("could not create unique index \"{}\"", index.name),

@@ -10,8 +10,8 @@ use crate::mvcc::ssi::Extent;
 use crate::mvcc::transaction::Stamped;
 use crate::mvcc::version::{Ending, Stamp, Version, VersionId};
 use crate::mvcc::waiting::{Blocked, Until};
-use crate::sql::catalog::{Generation, Index, Table, TableId};
-use crate::sql::expr::{Expr, OneRow};
+use crate::sql::catalog::{Generation, Table, TableId};
+use crate::sql::expr::OneRow;
 use crate::sql::lock::KeyLock;
 use crate::sql::plan::{IfLocked, RowLock};
 use crate::sql::protocol::{Resource, RowChange};
@@ -50,14 +50,6 @@ pub(super) fn check_row(
         }
     }
     Ok(())
-}
-
-/// `None` for a row that a partial index leaves out.
-pub(super) fn index_key(index: &Index, row: &[Value], locale: &Locale) -> SqlResult<Option<Row>> {
-    let at_hand = &mut OneRow::new(row, locale);
-    Expr::all_hold(&index.condition, at_hand)?
-        .then(|| Expr::eval_all(&index.keys, at_hand).map(Row::from))
-        .transpose()
 }
 
 impl Executor<'_> {
@@ -199,14 +191,15 @@ impl Executor<'_> {
         id: VersionId,
         row: &Row,
     ) -> Outcome<()> {
-        let Some(key) = self.index_key(table, index, row)? else { return Ok(()) };
+        let definition = &self.schema.catalog.table(table).indexes[index];
+        let Some(key) = definition.key_of(row, &self.schema.locale)? else { return Ok(()) };
         if self.heap(table)[id].entry == id {
             let duplicate = self.duplicate_of(table, index, row, Some(id))?;
             // SSI speaks first, so a transaction that had looked for this key is told to retry.
             self.note_index(table, index, false);
             self.tell_ssi(table, &[Extent::Index(index)])?;
             if duplicate.is_some() {
-                let name = &self.schema.catalog.table(table).indexes[index].name;
+                let name = &definition.name;
                 return Err(SqlError::new(
                     SqlState::UNIQUE,
                     format!("duplicate key value violates unique constraint \"{name}\""),
@@ -236,10 +229,6 @@ impl Executor<'_> {
         self.unless_dangerous(verdict)
     }
 
-    fn index_key(&self, table: TableId, index: usize, row: &Row) -> SqlResult<Option<Row>> {
-        index_key(&self.schema.catalog.table(table).indexes[index], row, &self.schema.locale)
-    }
-
     /// The live row that has the same key in a unique index. Snapshots play no part: whoever is
     /// inserting or deleting that key right now is waited for.
     pub(super) fn duplicate_of(
@@ -250,10 +239,8 @@ impl Executor<'_> {
         own: Option<VersionId>,
     ) -> Outcome<Option<VersionId>> {
         let definition = &self.schema.catalog.table(table).indexes[index];
-        let must_be_unique = |key: &Row| {
-            definition.unique && (definition.nulls_equal || !key.iter().any(Value::is_null))
-        };
-        let Some(key) = self.index_key(table, index, row)?.filter(must_be_unique) else {
+        let key = definition.key_of(row, &self.schema.locale)?;
+        let Some(key) = key.filter(|key| definition.must_be_unique(key)) else {
             return Ok(None);
         };
         self.note_key_search(table, &definition.keys, &key);

@@ -7,10 +7,11 @@ use itertools::Itertools;
 use sqlparser::ast::ReferentialAction;
 
 use super::read::Lookup;
-use super::row::{RowWrite, is_same};
+use super::row::RowWrite;
 use crate::mvcc::exec::query::{GO_ON, STOP};
 use crate::mvcc::exec::{Halt, Outcome, Query};
 use crate::mvcc::innodb::record::CLUSTERED;
+use crate::mvcc::key::is_same;
 use crate::mvcc::version::VersionId;
 use crate::sql::catalog::{ForeignKey, TableId};
 use crate::sql::lock::{Mode, Purpose};

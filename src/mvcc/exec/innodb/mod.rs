@@ -25,7 +25,6 @@ use crate::sql::protocol::{Answer, Insight, Request, Resource, SessionId};
 use crate::sql::value::Row;
 pub use read::{Rows, Visit};
 pub(super) use row::RowWrite;
-pub use row::is_same;
 
 pub fn statement(
     state: &mut State,

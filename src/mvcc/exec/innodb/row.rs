@@ -6,11 +6,11 @@
 use itertools::Itertools;
 
 use super::foreign_key::Cascaded;
-use crate::digest::digest;
 use crate::mvcc::exec::{Executor, Outcome};
 use crate::mvcc::index::Mark;
 use crate::mvcc::innodb::locks::Place;
 use crate::mvcc::innodb::record::{CLUSTERED, is_supremum};
+use crate::mvcc::key::is_same;
 use crate::mvcc::version::{Stamp, VersionId};
 use crate::sql::access::{Access, Lockable};
 use crate::sql::catalog::TableId;
@@ -43,11 +43,6 @@ impl<'w> RowWrite<'w> {
 pub struct Duplicate {
     pub index: usize,
     pub key: Row,
-}
-
-/// Finer than `==`, to which 'a' and 'A' may be one.
-pub fn is_same(a: &[Value], b: &[Value]) -> bool {
-    a == b && digest(&a) == digest(&b)
 }
 
 impl Executor<'_> {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::read::Lookup;
-use super::row::{Duplicate, RowWrite, is_same};
+use super::row::{Duplicate, RowWrite};
 use crate::mvcc::exec::query::{GO_ON, STOP, feed};
 use crate::mvcc::exec::{Bound, Halt, Outcome, Query};
+use crate::mvcc::key::is_same;
 use crate::mvcc::version::VersionId;
 use crate::sql::catalog::{Generation, TableId};
 use crate::sql::expr::{self, Source};
@@ -338,7 +339,7 @@ impl Query<'_, '_> {
             self.bind(source, values[..].into());
         }
         self.frame[source.0] = found;
-        if !is_same(old, &values) {
+        if !is_same(&old[..], &values[..]) {
             for (at, column) in self.executor.schema.catalog.table(table).columns.iter().enumerate()
             {
                 if let Some(now) =
