@@ -71,7 +71,7 @@ impl Resolver {
         options.swap_remove(winner)
     }
 
-    pub fn verdicts(&self) -> Vec<usize> {
+    pub fn choices(&self) -> Vec<usize> {
         self.resolutions.iter().map(|resolution| resolution.winner).collect()
     }
 
@@ -82,7 +82,7 @@ impl Resolver {
             resolution.winner + 1 < resolution.sides.len() && matters(resolution)
         };
         let last = self.resolutions.iter().rposition(can_turn)?;
-        let mut script = self.verdicts();
+        let mut script = self.choices();
         script.truncate(last + 1);
         script[last] += 1;
         Some(Self { script, ..Self::default() })

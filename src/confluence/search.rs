@@ -86,7 +86,7 @@ impl Search<'_> {
                 prefixes += 1;
                 let mut prefix = parent.prefix.clone();
                 prefix.push(site.stretch(session, &parent.site));
-                site.engine.database_mut().diverge();
+                site.engine.database_mut().start_lineage();
                 let child = Ancestor { broken: self.broken(&site)?, site, prefix };
                 if child.broken.iter().all(|invariant| excused.contains(invariant)) {
                     self.diverge(&child)?;
@@ -107,9 +107,9 @@ impl Search<'_> {
         let (mut latest, mut sessions) = (ancestor.site.database().clone(), Vec::new());
         for session in ancestor.site.unfinished() {
             let mut site = ancestor.site.clone();
-            site.engine.database_mut().draw_after(&latest);
+            site.engine.database_mut().take_counters_from(&latest);
             let branches = self.branches(&mut site, session, &ancestor.site)?;
-            latest.draw_after(site.database());
+            latest.take_counters_from(site.database());
             sessions.extend((!branches.is_empty()).then_some(branches));
         }
         self.tally.ancestors += usize::from(sessions.len() > 1);
@@ -182,7 +182,7 @@ impl Search<'_> {
             search.experiment.cancel.check()?;
             let merged = merge::merge(ancestor.site.database(), &copies, &mut resolver)
                 .map_err(|error| Error::new(error).within("cannot add up a counter"))?;
-            if !tried.insert(resolver.verdicts()) {
+            if !tried.insert(resolver.choices()) {
                 return Ok(resolver);
             }
             if search.tally.merges == search.bound {

@@ -39,7 +39,7 @@ impl Site {
             |session| Vec::from_iter(scenario.program(session)).into_iter().rev().collect();
         let ahead = scenario.sessions.indices().map(program).collect();
         let mut site = Self { engine: engine.fork(), player, ahead };
-        site.engine.database_mut().diverge();
+        site.engine.database_mut().start_lineage();
         Ok(site)
     }
 
@@ -73,7 +73,7 @@ impl Site {
         known: &Changes,
     ) -> Result<Changes> {
         let changes = |site: &Self| changes::between(ancestor.database(), site.database(), session);
-        self.engine.database_mut().leave_to(session);
+        self.engine.database_mut().release_locks_of_others(session);
         while let Some(step) = self.ahead[session.index()].pop() {
             self.player.feed(&mut *self.engine, step)?;
             while let Some((session, cue)) = self.player.cues().into_iter().next() {
@@ -90,7 +90,7 @@ impl Site {
                 return Ok(changes);
             }
         }
-        self.engine.database_mut().hang_up(session);
+        self.engine.database_mut().roll_back(session);
         Ok(changes(self))
     }
 

@@ -44,7 +44,7 @@ pub fn of_merge(
     let added =
         merged.iter().flat_map(|((table, _), row)| row.new.iter().map(|new| (*table, new.clone())));
     let mut engine = ancestor.fork();
-    engine.database_mut().draw_after(latest);
+    engine.database_mut().take_counters_from(latest);
     let stored = engine.database_mut().exchange_rows(removed, added.collect());
     stored.map_err(|error| Error::new(error).within("cannot store the merged rows"))?;
     breaches.extend(of_invariants(experiment, engine)?);

@@ -112,7 +112,7 @@ impl Lineage {
 /// A database as one of several copies.
 impl Database {
     /// From here on, each new version has a [`Descent`] that goes back to the present rows.
-    pub fn diverge(&mut self) {
+    pub fn start_lineage(&mut self) {
         self.state.lineage = Some(Arc::default());
     }
 
@@ -152,18 +152,18 @@ impl Database {
     }
 
     /// Takes up the sequences and the clock where another fork has left them.
-    pub fn draw_after(&mut self, other: &Self) {
+    pub fn take_counters_from(&mut self, other: &Self) {
         self.state.sequences.clone_from(&other.state.sequences);
         self.state.clock = other.state.clock;
     }
 
     /// Rolls back what a session has left open.
-    pub fn hang_up(&mut self, session: SessionId) {
+    pub fn roll_back(&mut self, session: SessionId) {
         self.state.abort(session);
     }
 
     /// Frees the locks that other sessions hold beyond their transactions, which no copy would know of.
-    pub fn leave_to(&mut self, session: SessionId) {
+    pub fn release_locks_of_others(&mut self, session: SessionId) {
         for other in self.state.sessions.indices().filter(|other| *other != session) {
             self.state.locks.queues.release_session_locks(other);
         }

@@ -27,7 +27,7 @@ pub struct Tally {
     pub errors: BTreeMap<String, usize>,
 }
 
-pub struct Crowd<'a> {
+pub struct ClientPool<'a> {
     load: Load,
     statements: Statements,
     jobs: Jobs,
@@ -58,7 +58,7 @@ enum Sent {
     Removal(u64),
 }
 
-impl<'a> Crowd<'a> {
+impl<'a> ClientPool<'a> {
     pub fn new(
         load: Load,
         statements: Statements,
@@ -188,7 +188,7 @@ impl<'a> Crowd<'a> {
     }
 }
 
-impl Clients for Crowd<'_> {
+impl Clients for ClientPool<'_> {
     fn count(&self) -> usize {
         self.clients.len()
     }
@@ -200,7 +200,7 @@ impl Clients for Crowd<'_> {
     }
 
     fn pick(&mut self, among: usize) -> usize {
-        self.jobs.dice.u32(..among as u32) as usize
+        self.jobs.rng.u32(..among as u32) as usize
     }
 
     fn note_storage(&mut self, now: Storage) {

@@ -22,7 +22,7 @@ pub enum Action {
 }
 
 pub struct Jobs {
-    pub dice: fastrand::Rng,
+    pub rng: fastrand::Rng,
     in_use: Vec<u64>,
     next_key: u64,
     usage: FxHashMap<u64, Usage>,
@@ -39,7 +39,7 @@ struct Usage {
 impl Jobs {
     pub fn new(keys: usize, seed: u64) -> Self {
         Self {
-            dice: fastrand::Rng::with_seed(seed),
+            rng: fastrand::Rng::with_seed(seed),
             in_use: (0..keys as u64).collect(),
             next_key: keys as u64,
             usage: FxHashMap::default(),
@@ -48,11 +48,11 @@ impl Jobs {
     }
 
     pub fn draw(&mut self) -> Vec<Step> {
-        (0..self.dice.u32(1..=MOST_STEPS as u32)).map(|_| self.draw_step()).collect()
+        (0..self.rng.u32(1..=MOST_STEPS as u32)).map(|_| self.draw_step()).collect()
     }
 
     fn draw_step(&mut self) -> Step {
-        let slot = self.dice.u32(..self.in_use.len() as u32) as usize;
+        let slot = self.rng.u32(..self.in_use.len() as u32) as usize;
         let key = self.in_use[slot];
         let usage = self.usage.entry(key).or_default();
         usage.steps += 1;
@@ -61,7 +61,7 @@ impl Jobs {
             self.in_use[slot] = self.next_key;
             self.next_key += 1;
         }
-        Step { key, action: if self.dice.bool() { Action::Write(0) } else { Action::Read(None) } }
+        Step { key, action: if self.rng.bool() { Action::Write(0) } else { Action::Read(None) } }
     }
 
     /// Readies a job for a try. No value is written to a key twice, even by a retry.

@@ -14,7 +14,7 @@ use crate::check::transactions::{Answer, Question};
 use crate::engine::{Engine, Identity, Level, Setup, SetupFailure, Storage};
 use crate::error::{Error, Result};
 use crate::history::{Transactions, Workload};
-use clients::Crowd;
+use clients::ClientPool;
 pub use clients::Tally;
 use log::Log;
 use statements::Statements;
@@ -74,19 +74,19 @@ impl Load {
     ) -> Result<Trial> {
         let statements = Statements::new(engine.identity().profile.dialect, self.workload);
         let setup = Setup {
-            statements: [statements.create()].into(),
+            statements: [statements.create.clone()].into(),
             isolation: Some(level.isolation),
             ..Setup::default()
         };
         engine.load(&setup, cancel)?.map_err(|SetupFailure(_, error)| {
             Error::new(error).within("cannot create the table")
         })?;
-        let mut crowd = Crowd::new(self, statements, Log::create(file)?, on_progress);
+        let mut pool = ClientPool::new(self, statements, Log::create(file)?, on_progress);
         let began = Instant::now();
-        let mut stopped_by = engine.swarm(level.isolation, &mut crowd).err();
+        let mut stopped_by = engine.swarm(level.isolation, &mut pool).err();
         let elapsed = began.elapsed();
-        let storage = crowd.peak_storage;
-        let (tally, log) = crowd.finish();
+        let storage = pool.peak_storage;
+        let (tally, log) = pool.finish();
         let recording = log.finish()?;
         if let Some(error) = stopped_by.take_if(|_| tally.committed == 0) {
             return Err(error);
