@@ -16,28 +16,42 @@
 //! alice: SELECT balance ...             100 with her old snapshot, 70 with a new one
 //! ```
 //!
-//! So readers never wait for writers. Writers do wait for each other, on row locks. Had alice
-//! tried to change the row as well, she would have found its version ended by a commit that her
-//! snapshot lacks. She can then go on with the newer version, as read committed does, or fail, as
-//! snapshot isolation does. And had she changed *another* row because of what she read, no lock
-//! would have noticed. That is write skew, and stopping it takes a record of what was read.
+//! So a reader with a snapshot never waits for a writer. Writers do wait for each other, on row
+//! locks. Had alice tried to change the row as well, she would have found its version ended by a
+//! commit that her snapshot lacks. She can then go on with the newer version, as read committed
+//! does, or fail, as snapshot isolation does. And had she changed *another* row because of what she
+//! read, no lock would have noticed. That is write skew, and stopping it takes a record of what was read.
 //!
-//! A level is just its answers to those questions, and [`rules`] lists them. The scripts in
-//! `transcripts/` play each case, with the versions and locks after every step. A good order for
-//! reading the code:
+//! So a level is its answers to three questions. Which snapshot does a read use? What does a write
+//! do about a row that has changed? What record does a read leave? The scripts in `transcripts/`
+//! play each case, with the versions and locks after every step. A good order for reading the code:
 //!
 //! 1. [`version`]: stamps, snapshots and the visibility rule.
-//! 2. [`heap`] and [`index`]: a table's versions, and the ways to find them.
-//! 3. [`transaction`]: begin, savepoints, commit, abort, and the pruning of dead versions.
-//! 4. [`exec::row_lock`]: what a writer does on meeting another writer.
-//! 5. [`ssi`]: how snapshots become serializable.
-//! 6. [`lock::predicate`]: the other way there, by two-phase locking.
-//! 7. [`waiting`] and [`journal`]: how a statement sleeps, deadlocks and resumes.
-//! 8. [`innodb`]: the same versions under another kind of lock.
-//! 9. [`oracle`] and [`sqlserver`]: statements that start over, and the textbook's locking levels.
+//! 2. [`rules`]: each level's answers.
+//! 3. [`heap`] and [`index`]: a table's versions, and the ways to find them.
+//! 4. [`transaction`]: begin, commit, abort, and the pruning of dead versions.
+//! 5. [`exec::snapshot`], [`exec::scan`] and [`exec::store`]: taking a snapshot, reading, writing.
+//! 6. [`exec::row_lock`]: what a writer does on meeting another writer.
+//! 7. [`ssi`]: how snapshots become serializable.
+//! 8. [`lock::predicate`]: the other way there, by two-phase locking.
+//! 9. [`waiting`] and [`journal`]: how a statement sleeps, deadlocks and resumes.
+//! 10. [`innodb`]: the same versions under another kind of lock.
+//! 11. [`oracle`] and [`sqlserver`]: statements that start over, and the textbook's locking levels.
 //!
-//! There is no thread, clock or hash order in here. A [`Database`] is a plain value, and cloning it
-//! forks the database. It needs nothing of the rest of the lab but [`crate::sql`].
+//! To follow one statement, start at [`database`], which hands it to its [`session`], and that to
+//! [`exec`]. All that they change is in [`state`]. A first reading can pass the rest by:
+//!
+//! | Modules                                | For                                    |
+//! |----------------------------------------|----------------------------------------|
+//! | [`schema`], [`setup`], [`migration`]   | Tables, and changes to them            |
+//! | [`key`], [`check`]                     | Constraints and triggers               |
+//! | [`savepoint`], [`settings`]            | `SAVEPOINT` and `SET`                  |
+//! | [`inspect`], [`inside`], [`explain`]   | Showing versions, locks and waits      |
+//! | [`overlay`], [`fingerprint`]           | Making forks cheap, and comparing them |
+//! | [`what_if`], [`lineage`]               | The lab's dependency edges, and merges |
+//!
+//! No thread, real clock or hash order affects a result. A [`Database`] is a plain value, and cloning
+//! it forks the database. Of the rest of the lab it needs only [`crate::sql`] and [`crate::digest`].
 
 mod check;
 mod database;

@@ -1,4 +1,5 @@
-//! All that one database decides otherwise than another. The rest of the engine is common to all.
+//! What each database's levels mean, and whom it picks as a deadlock's victim. Where databases
+//! differ in more than that, the code asks for the [`Family`].
 //!
 //! | PostgreSQL's level | A read sees            | A read locks    | A row has changed since |
 //! |--------------------|------------------------|-----------------|-------------------------|

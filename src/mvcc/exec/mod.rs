@@ -1,4 +1,14 @@
 //! Running a planned statement inside a transaction.
+//!
+//! A statement locks its tables and takes a [`snapshot`]. It then reads through [`scan`], and for
+//! each row that it changes takes a [`row_lock`] and goes to [`store`]. Isolation is decided there.
+//!
+//! - SQL itself: [`query`], [`select`], [`window`], [`locking_subquery`], [`mod@write`], [`effect`].
+//! - Constraints: [`foreign_key`], [`exclusion`], [`deferral`].
+//! - Stored code: [`routine`], [`variables`], [`trigger`].
+//! - The other databases: [`innodb`], [`walk`], [`stretch`], [`key_lock`], [`restart`].
+//! - Outside a query: [`load`], [`mod@reshape`].
+//! - Notes for the lab, which change no result: [`access`], [`intent`].
 
 mod access;
 mod deferral;
@@ -98,7 +108,7 @@ pub struct Executor<'a> {
     /// How many steps it has taken that the journal notes.
     acts: usize,
     passed_on: Vec<access::PassedOn>,
-    /// The checks that a commit runs are no statement that could.
+    /// False for the checks that a commit runs, which have no statement to start over.
     may_restart: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The kinds of lock that make a statement wait.
+//! The kinds of lock that make a statement wait. InnoDB's are in [`super::innodb::locks`].
 
 pub mod predicate;
 pub mod queue;
