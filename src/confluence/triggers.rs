@@ -2,18 +2,19 @@
 //! trigger that refuses writes is a rule, and nothing says which states it means to keep out.
 
 use crate::sql::catalog::Catalog;
-use crate::sql::routine::{Block, Iteration, Statement, Trigger};
+use crate::sql::routine::{Block, Event, Iteration, Statement, Trigger};
 use crate::sql::token;
 
 /// Whether it can raise an error or call a write off, by itself or through another routine.
 pub fn may_refuse(catalog: &Catalog, trigger: &Trigger) -> bool {
-    let search = Search { catalog, can_call_off: trigger.is_before && trigger.is_for_each_row };
-    !catalog.trigger_function(&trigger.function).is_ok_and(|own| !search.in_block(&own.body))
+    let Ok(function) = catalog.trigger_function(&trigger.function) else { return true };
+    let search = Search { catalog, trigger };
+    search.in_block(&function.body) || trigger.condition.iter().any(|sql| search.calls(sql))
 }
 
 struct Search<'a> {
     catalog: &'a Catalog,
-    can_call_off: bool,
+    trigger: &'a Trigger,
 }
 
 impl Search<'_> {
@@ -35,11 +36,21 @@ impl Search<'_> {
                 matches!(over, Iteration::Rows { sql, .. } if self.calls(sql)) || self.in_any(body)
             }
             Statement::Return(value) => {
-                let is_row = |own: &String| ["new", "old"].contains(&&*own.trim().to_lowercase());
-                self.can_call_off && !value.as_ref().is_some_and(is_row)
+                self.calls_off(value.as_deref()) || value.iter().any(|sql| self.calls(sql))
             }
             Statement::Exit { .. } | Statement::Yield(_) | Statement::RowCount(_) => false,
         })
+    }
+
+    /// Only a DELETE goes ahead on OLD, and it has no NEW.
+    fn calls_off(&self, returned: Option<&str>) -> bool {
+        let Trigger { is_before, is_for_each_row, events, .. } = self.trigger;
+        let goes_ahead = match returned.map(|row| row.trim().to_lowercase()).as_deref() {
+            Some("old") => events.contains(&Event::Delete),
+            Some("new") => events.iter().any(|event| *event != Event::Delete),
+            _ => false,
+        };
+        *is_before && *is_for_each_row && !goes_ahead
     }
 
     fn calls(&self, sql: &str) -> bool {

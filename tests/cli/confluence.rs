@@ -401,6 +401,35 @@ fn lost_writes_are_named_though_no_rule_breaks() {
 }
 
 #[test]
+fn a_trigger_may_refuse_by_the_row_that_it_returns_or_by_its_condition() {
+    let script = |firing: &str, body: &str| {
+        format!(
+            "CREATE TABLE stock (id int PRIMARY KEY, n int); INSERT INTO stock VALUES (1, 1);
+            CREATE FUNCTION is_left(n int) RETURNS boolean LANGUAGE plpgsql
+                AS $$ BEGIN IF n < 0 THEN RAISE EXCEPTION 'sold out'; END IF; RETURN true; END $$;
+            CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} END $$;
+            CREATE TRIGGER guard {firing} EXECUTE FUNCTION guard();
+            a, b: UPDATE stock SET n = n - 1;"
+        )
+    };
+    for (firing, body) in [
+        (
+            "BEFORE UPDATE ON stock FOR EACH ROW",
+            "IF NEW.n < 0 THEN RETURN OLD; END IF; RETURN NEW;",
+        ),
+        (
+            "BEFORE DELETE ON stock FOR EACH ROW",
+            "IF OLD.n > 0 THEN RETURN NEW; END IF; RETURN OLD;",
+        ),
+        ("AFTER UPDATE ON stock FOR EACH ROW WHEN (is_left(NEW.n))", "RETURN NULL;"),
+    ] {
+        is_undecided(&script(firing, body), &[], "The trigger guard on stock may refuse writes");
+    }
+    let passes = "IF TG_OP = 'DELETE' THEN RETURN OLD; END IF; RETURN NEW;";
+    finds_nothing(&script("BEFORE UPDATE OR DELETE ON stock FOR EACH ROW", passes), &[]);
+}
+
+#[test]
 fn triggers_write_on_the_copies_only() {
     let with_trigger = |body: &str| {
         format!(
