@@ -145,7 +145,8 @@ pub enum Doubt {
     Bound,
     Interrupted,
     InHeading,
-    MistypedInvariant,
+    /// What a warning about the scenario leaves in doubt.
+    Slip(&'static str),
 }
 
 #[derive(Clone)]

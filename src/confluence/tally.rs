@@ -88,9 +88,7 @@ impl Tally {
         if scenario.heading.story.contains(Heading::DOUBT) {
             doubts.push(Doubt::InHeading);
         }
-        if scenario.warnings.iter().any(|warning| warning.hides_rule) {
-            doubts.push(Doubt::MistypedInvariant);
-        }
+        doubts.extend(scenario.warnings.iter().find_map(|warning| warning.doubt).map(Doubt::Slip));
         remarks.extend(scenario.has_assertions().then_some(Remark::Assertions));
         (doubts, remarks)
     }

@@ -8,13 +8,20 @@ use crate::sql::token;
 /// Whether it can raise an error or call a write off, by itself or through another routine.
 pub fn may_refuse(catalog: &Catalog, trigger: &Trigger) -> bool {
     let Ok(function) = catalog.trigger_function(&trigger.function) else { return true };
-    let search = Search { catalog, trigger };
+    let search = Search {
+        catalog,
+        trigger,
+        is_for_delete: trigger.events.iter().all(|event| *event == Event::Delete),
+    };
     search.in_block(&function.body) || trigger.condition.iter().any(|sql| search.calls(sql))
 }
 
+#[derive(Clone, Copy)]
 struct Search<'a> {
     catalog: &'a Catalog,
     trigger: &'a Trigger,
+    /// Whether only a DELETE can get to these statements.
+    is_for_delete: bool,
 }
 
 impl Search<'_> {
@@ -29,9 +36,12 @@ impl Search<'_> {
             Statement::Raise { .. } => true,
             Statement::Block(block) => self.in_block(block),
             Statement::Sql { sql, is_strict, .. } => *is_strict || self.calls(sql),
-            Statement::If(branches) => branches
-                .iter()
-                .any(|(test, body)| test.iter().any(|sql| self.calls(sql)) || self.in_any(body)),
+            Statement::If(branches) => branches.iter().any(|(test, body)| {
+                let is_for_delete =
+                    self.is_for_delete || test.as_deref().is_some_and(asks_for_delete);
+                test.iter().any(|sql| self.calls(sql))
+                    || Self { is_for_delete, ..*self }.in_any(body)
+            }),
             Statement::Loop { over, body, .. } => {
                 matches!(over, Iteration::Rows { sql, .. } if self.calls(sql)) || self.in_any(body)
             }
@@ -44,13 +54,9 @@ impl Search<'_> {
 
     /// Only a DELETE goes ahead on OLD, and it has no NEW.
     fn calls_off(&self, returned: Option<&str>) -> bool {
-        let Trigger { is_before, is_for_each_row, events, .. } = self.trigger;
-        let goes_ahead = match returned.map(|row| row.trim().to_lowercase()).as_deref() {
-            Some("old") => events.contains(&Event::Delete),
-            Some("new") => events.iter().any(|event| *event != Event::Delete),
-            _ => false,
-        };
-        *is_before && *is_for_each_row && !goes_ahead
+        let passing = if self.is_for_delete { "old" } else { "new" };
+        let goes_ahead = returned.is_some_and(|row| row.trim().eq_ignore_ascii_case(passing));
+        self.trigger.is_before && self.trigger.is_for_each_row && !goes_ahead
     }
 
     fn calls(&self, sql: &str) -> bool {
@@ -60,4 +66,8 @@ impl Search<'_> {
         };
         tokens.iter().filter_map(token::Token::name).any(is_routine)
     }
+}
+
+fn asks_for_delete(test: &str) -> bool {
+    test.replace([' ', '(', ')'], "").eq_ignore_ascii_case("tg_op='delete'")
 }

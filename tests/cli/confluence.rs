@@ -421,6 +421,10 @@ fn a_trigger_may_refuse_by_the_row_that_it_returns_or_by_its_condition() {
             "BEFORE DELETE ON stock FOR EACH ROW",
             "IF OLD.n > 0 THEN RETURN NEW; END IF; RETURN OLD;",
         ),
+        (
+            "BEFORE UPDATE OR DELETE ON stock FOR EACH ROW",
+            "IF TG_OP = 'DELETE' OR NEW.n < 0 THEN RETURN OLD; END IF; RETURN NEW;",
+        ),
         ("AFTER UPDATE ON stock FOR EACH ROW WHEN (is_left(NEW.n))", "RETURN NULL;"),
     ] {
         is_undecided(&script(firing, body), &[], "The trigger guard on stock may refuse writes");

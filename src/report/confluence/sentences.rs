@@ -180,7 +180,7 @@ impl Sentences<'_> {
             Doubt::Bound => "The search reached its bound (see --max-merges).".into(),
             Doubt::Interrupted => "The search was interrupted.".into(),
             Doubt::InHeading => "The scenario's opening comment has a doubt. Settle that, and remove it.".into(),
-            Doubt::MistypedInvariant => "A label looks meant as `invariant:`, and its rule was not checked.".into(),
+            Doubt::Slip(reason) => format!("Not all was checked: {reason}."),
         }
         };
         self.result.doubts.iter().map(doubt).collect()
