@@ -106,11 +106,12 @@ impl Session {
         let value = value.to_ascii_lowercase().replace(' ', "");
         let length = command::timeout(&value);
         let scopes = [Some(&mut self.timeouts), (!local).then_some(&mut self.lasting_timeouts)];
+        let is_length = value == "default" || command::duration(&value).is_some();
         match name {
-            "lock_timeout" => {
+            "lock_timeout" if is_length => {
                 scopes.into_iter().flatten().for_each(|timeouts| timeouts.lock = length)
             }
-            "statement_timeout" => {
+            "statement_timeout" if is_length => {
                 scopes.into_iter().flatten().for_each(|timeouts| timeouts.statement = length)
             }
             _ if WITHOUT_EFFECT.contains(&name) => {}

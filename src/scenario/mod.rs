@@ -33,8 +33,7 @@ use crate::sql::token::{self, Token};
 use crate::sql::{SqlError, SqlState};
 pub use dump::{Dumps, ForeignKey, dialect_of, foreign_keys};
 pub use files::{
-    Includes, included_by, moved_to, path_from, read_bytes, read_bytes_of, read_file,
-    read_text,
+    Includes, included_by, moved_to, path_from, read_bytes, read_bytes_of, read_file, read_text,
 };
 pub use rules::{Cue, ErrorCode, Rules, Unit};
 pub use spec::Spec;

@@ -123,8 +123,13 @@ impl Command {
     }
 }
 
-/// A timeout as PostgreSQL takes and shows it: `50ms`, `2s`, or a bare number of milliseconds.
+/// `None` also for zero, which switches a timeout off.
 pub fn timeout(value: &str) -> Option<Duration> {
+    duration(value).filter(|length| !length.is_zero())
+}
+
+/// As PostgreSQL takes and shows one: `50ms`, `2s`, or a bare number of milliseconds.
+pub fn duration(value: &str) -> Option<Duration> {
     let (number, unit) = value.split_at(value.find(char::is_alphabetic).unwrap_or(value.len()));
     let units = [
         ("us", 1e-6),
@@ -136,9 +141,7 @@ pub fn timeout(value: &str) -> Option<Duration> {
         ("d", 86400.0),
     ];
     let (_, seconds) = units.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
-    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds)
-        .ok()
-        .filter(|length| !length.is_zero())
+    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds).ok()
 }
 
 /// The tokens not yet read.

@@ -60,6 +60,7 @@ fn mistakes_in_a_scenario_point_at_their_line() {
         ("invariant: DELETE FROM t; a: BEGIN;", "only reads"),
         ("invariant: SELECT 1 = 1; SELECT count(*) = 1 FROM t; a: BEGIN;", "takes one query"),
         ("a: BEGIN; invariant: SELECT 1 = 1; SELECT count(*) = 1 FROM t;", "takes one query"),
+        ("a: SET lock_timeout = '5 sec';", "does not support SET lock_timeout"),
         ("a@standby: BEGIN;", "can be `@replica`"),
     ] {
         with_input(&["run", "-"], format!("CREATE TABLE t (id int PRIMARY KEY);\n{second_line}"))
