@@ -10,12 +10,11 @@ mod browser;
 mod support;
 mod timing;
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use browser::{Browser, Make};
 use serde_json::json;
-use support::{Background, eventually, free_port, http};
 use timing::{ISOLAB, cost};
 
 const ROUNDS: usize = 7;
@@ -41,12 +40,7 @@ fn main() {
     let archive = Command::new("tar").args(["-cz", "."]).current_dir(&site).output().unwrap();
     println!("The site is {:.2} MB as a gzipped tar.", archive.stdout.len() as f64 / 1e6);
 
-    let port = free_port().to_string();
-    let mut server = Command::new("python3");
-    server.args(["-m", "http.server", "--bind", "127.0.0.1", &port]).current_dir(&site);
-    let _server = Background::start(server.stdout(Stdio::null()).stderr(Stdio::null()));
-    let address = format!("http://127.0.0.1:{port}/");
-    assert!(eventually(|| http().get(&address).call().is_ok()));
+    let (_server, address) = support::serve_folder(site.as_ref());
     let browser = Browser::open(Make::Chromium);
     browser.go(&address);
     browser.waits_for("!!document.querySelector('#stage[aria-busy=false]')");

@@ -49,9 +49,18 @@ fn a_full_disk_is_an_error() {
 #[test]
 #[cfg(target_os = "linux")]
 fn an_interrupted_search_reports_what_it_found() {
+    let text = interrupted_search("text");
+    assert!(text.contains("the search was interrupted"), "{text}");
+    let json: serde_json::Value = serde_json::from_str(&interrupted_search("json")).unwrap();
+    let level = &json["levels"][0];
+    assert!(level["complete"] == false && level["executed"].as_u64() > Some(0), "{level}");
+}
+
+#[cfg(target_os = "linux")]
+fn interrupted_search(format: &str) -> String {
     let mut command = Command::new(PROGRAM);
     command
-        .args(["explore", "-l", "si", "--no-prune"])
+        .args(["explore", "-l", "si", "--no-prune", "-f", format])
         .arg(project_file("benches/scenarios/four-doctors.sql"));
     let mut lab = Background::start(command.stdout(Stdio::piped()));
     // The fourteenth field is the processor time used, in hundredths of a second.
@@ -67,10 +76,8 @@ fn an_interrupted_search_reports_what_it_found() {
     assert!(eventually(|| worked() > 200));
     let status = lab.interrupt();
     let report = std::io::read_to_string(lab.0.stdout.take().unwrap()).unwrap();
-    assert!(
-        matches!(status, Some(1 | 3)) && report.contains("the search was interrupted"),
-        "{status:?}: {report}"
-    );
+    assert!(matches!(status, Some(1 | 3)), "{status:?}: {report}");
+    report
 }
 
 #[test]

@@ -172,7 +172,8 @@ fn damaged_scenarios_never_crash() {
         "tests/cases/ok-queue-skip-locked.sql",
     ];
     let sources = sources.map(|path| crate::support::read(crate::support::project_file(path)));
-    for seed in 0..setting("ISOLAB_PROGRAMS", 120) {
+    let (first, mut statuses) = (setting("ISOLAB_SEED", 0), std::collections::BTreeSet::new());
+    for seed in first..first + setting("ISOLAB_PROGRAMS", 120) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut words: Vec<&str> =
             sources[seed as usize % sources.len()].split_inclusive([' ', '(', ')', ',']).collect();
@@ -184,7 +185,9 @@ fn damaged_scenarios_never_crash() {
         }
         let outcome = with_input(&["run", "-", "-l", "ssi"], words.concat());
         assert!([0, 2].contains(&outcome.status), "seed {seed}: {}", outcome.stderr);
+        statuses.insert(outcome.status);
     }
+    assert_eq!(statuses.len(), 2, "some are played, and some refused");
 }
 
 #[test]

@@ -34,6 +34,7 @@ pub fn register(suite: &mut Suite) {
         three_are_shown_with_their_spellings,
         a_retry_is_spelt_for_its_own_error,
         a_fix_says_what_else_it_was_tried_on,
+        a_state_narrows_a_unique_index,
     );
     for (file, engine, level, kind, place) in REPORTED {
         suite.add(format!("advice::has_the_fix_that_people_used::{file}"), &[engine], move || {
@@ -116,6 +117,25 @@ fn advice_for_write_skew_and_double_booking() {
     case("foreign-key-deadlock").says(&["1. Use FOR NO KEY UPDATE"]);
     case("ok-lock-parent-then-count")
         .says(&["1. Leave it as it is, at read committed", "✗ Run everything at repeatable read"]);
+}
+
+fn a_state_narrows_a_unique_index() {
+    let first_fix = |script: &str| {
+        with_input(&["advise", "-", "-f", "json"], script).json()["fixes"][0]["summary"].take()
+    };
+    let carts = read(project_file("tests/verdicts/one-open-cart.sql"));
+    assert_eq!(
+        first_fix(&carts),
+        "Add a partial unique index on carts (customer) WHERE status = 'open'"
+    );
+    let flagged = carts
+        .replace("status text", "open boolean")
+        .replace("status = 'open'", "open")
+        .replace("status", "open");
+    assert_eq!(
+        first_fix(&flagged.replace("'open'", "true").replace("'paid'", "false")),
+        "Add a partial unique index on carts (customer) WHERE open"
+    );
 }
 
 fn advice_says_why_nothing_helps() {

@@ -1,21 +1,16 @@
 //! `explore`, and what a server makes of its findings and their fixes.
 
-use std::process::{Command, Stdio};
-
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::Suite;
-use crate::support::{
-    Outcome, PROGRAM, each, isolab, items, play, project_file, read, setting, with_input,
-};
+use crate::support::{Outcome, each, isolab, items, play, project_file, read, setting, with_input};
 
 pub fn register(suite: &mut Suite) {
     crate::tests!(suite, &[];
         a_finding_is_the_simplest_and_replays, nothing_is_safe_by_default,
         the_answer_is_the_same_on_any_number_of_cores,
         a_bounded_search_claims_no_proof,
-        ctrl_c_prints_what_was_found,
         sqlite_is_explored_by_running_again,
     );
     let cases =
@@ -152,27 +147,6 @@ fn a_bounded_search_claims_no_proof() {
         text.says(&["proves nothing"]);
         assert!(!text.stdout.contains("all 756,756"));
     }
-}
-
-fn ctrl_c_prints_what_was_found() {
-    let mut command = Command::new(PROGRAM);
-    command.arg("explore").arg(project_file("benches/scenarios/four-doctors.sql")).args([
-        "--no-prune",
-        "-l",
-        "si",
-        "-f",
-        "json",
-    ]);
-    let child = command.stdout(Stdio::piped()).spawn().unwrap();
-    std::thread::sleep(std::time::Duration::from_secs(3));
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), nix::sys::signal::SIGINT)
-        .unwrap();
-    let found: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
-    assert!(
-        found["levels"][0]["complete"] == false
-            && found["levels"][0]["executed"].as_u64() > Some(0),
-        "{found}"
-    );
 }
 
 fn sqlite_is_explored_by_running_again() {

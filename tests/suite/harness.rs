@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use libtest_mimic::Trial;
 
-use crate::support::{find_program, project_file};
+use crate::support::{find_mysqld, find_program, project_file};
 
 /// Those of `tests/applications/requirements.txt`.
 static HAS_PYTHON_DRIVERS: LazyLock<bool> = LazyLock::new(|| {
@@ -54,9 +54,7 @@ fn is_present(need: &str) -> bool {
     match need.split(',').next().unwrap() {
         "postgres" => !find_program("initdb").is_empty(),
         "mariadb" => !find_program("mariadbd").is_empty(),
-        "mysql" => find_program("mysqld")
-            .iter()
-            .any(|path| !path.canonicalize().unwrap().ends_with("mariadbd")),
+        "mysql" => find_mysqld().is_some(),
         "corpus" => std::env::var_os("ISOLAB_CORPUS").is_some(),
         "site" => std::env::var_os("ISOLAB_SITE").is_some(),
         "mvcc" | "innodb" | "oracle-model" | "sqlserver-model" | "sqlite" => true,

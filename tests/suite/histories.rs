@@ -90,7 +90,7 @@ fn elles_verdicts_hold() {
         // Where Elle misses a violation, exhaustive search must confirm it.
         if (workload, valid, outcome.status) == ("rw-register", "true", 1)
             && let Some(key) = result["anomalies"][0]["cycle"][0]["key"].as_str()
-            && crate::oracle::refutes_key(&read(&file), key, models)
+            && crate::transaction_oracle::refutes_key(&read(&file), key, models)
         {
             println!("Elle misses a violation: {row}");
             continue;

@@ -22,7 +22,6 @@ mod libpq;
 mod manual;
 mod models;
 mod mysql;
-mod oracle;
 mod postgres;
 mod race;
 mod reduction;
@@ -34,8 +33,10 @@ mod statements;
 mod stress;
 #[path = "../support/mod.rs"]
 mod support;
+mod transaction_oracle;
 mod twin;
 mod verdicts;
+mod waits;
 
 fn main() {
     if let [_, flag, form] = &std::env::args().collect::<Vec<_>>()[..]
@@ -62,7 +63,7 @@ fn main() {
         libpq::register,
         manual::register,
         models::register,
-        oracle::register,
+        transaction_oracle::register,
         stress::register,
         mysql::register,
         postgres::register,
@@ -74,6 +75,7 @@ fn main() {
         statements::register,
         twin::register,
         verdicts::register,
+        waits::register,
     ] {
         register(&mut suite);
     }

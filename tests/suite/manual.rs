@@ -118,11 +118,14 @@ fn each_command_has_an_example_and_each_flag_is_in_the_manual() {
     for command in commands {
         let help = isolab(&[command, "--help"]);
         help.says(&[&format!("Example: isolab {command}")]);
-        let words = help.stdout.split(|c: char| !c.is_alphanumeric() && c != '-');
-        for flag in words.filter(|word| word.starts_with("--")) {
-            assert!(manual.contains(flag), "{command} {flag}");
+        for flag in flags(&help.stdout) {
+            assert!(flags(&manual).contains(&flag), "{command} {flag}");
         }
     }
+}
+
+fn flags(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '-').filter(|word| word.starts_with("--"))
 }
 
 fn generated_files_are_the_product_s_own() {

@@ -1,12 +1,12 @@
 //! MariaDB by URL, on a server that the test sets up: TLS, and users with few privileges.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::harness::Suite;
 use crate::support::{
-    Background, Outcome, PROGRAM, each, eventually, find_program, finish, free_port, isolab,
-    start_playing, with_input,
+    Background, Outcome, PROGRAM, each, eventually, find_mysqld, find_program, finish, free_port,
+    isolab, start_playing, with_input,
 };
 
 pub fn register(suite: &mut Suite) {
@@ -29,8 +29,7 @@ impl Server {
     }
 
     pub fn mysql(options: &str) -> Self {
-        let is_mysql = |path: &PathBuf| !path.canonicalize().unwrap().ends_with("mariadbd");
-        let server = find_program("mysqld").into_iter().find(is_mysql).unwrap();
+        let server = find_mysqld().unwrap();
         let quick = "--innodb-redo-log-capacity=8M --innodb-flush-method=nosync --innodb-doublewrite=OFF --mysqlx=OFF";
         Self::start(
             &server,

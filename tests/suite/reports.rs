@@ -176,5 +176,9 @@ fn markup_in_a_scenario_stays_text() {
 }
 
 fn stepping_shows_versions_and_locks() {
-    isolab(&["run", "lost-update", "-l", "rc", "--step"]).says(&["waits for"]);
+    isolab(&["run", "lost-update", "-l", "rc", "--step"]).says(&[
+        "waits for",
+        "started by",
+        "seen by",
+    ]);
 }

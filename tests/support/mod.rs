@@ -28,6 +28,12 @@ pub fn find_program(name: &str) -> Vec<PathBuf> {
     which::which_all(name).into_iter().flatten().chain(elsewhere).collect()
 }
 
+/// MariaDB installs itself under this name too.
+pub fn find_mysqld() -> Option<PathBuf> {
+    let is_mysql = |path: &PathBuf| !path.canonicalize().unwrap().ends_with("mariadbd");
+    find_program("mysqld").into_iter().find(is_mysql)
+}
+
 pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -205,6 +211,16 @@ pub fn http() -> ureq::Agent {
 
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Starts a plain file server, and gives the address of its root.
+pub fn serve_folder(folder: &Path) -> (Background, String) {
+    let (port, mut command) = (free_port().to_string(), Command::new("python3"));
+    command.args(["-m", "http.server", "--bind", "127.0.0.1", &port]).current_dir(folder);
+    let server = Background::start(command.stdout(Stdio::null()).stderr(Stdio::null()));
+    let address = format!("http://127.0.0.1:{port}/");
+    assert!(eventually(|| http().get(&address).call().is_ok()));
+    (server, address)
 }
 
 /// Runs a command on many files at once, which it gets as its last arguments.

@@ -1,9 +1,8 @@
 //! What the simulated replicas did, as JSON.
 
-use itertools::Itertools;
 use serde::Serialize;
 
-use super::words::{line, metrics};
+use super::words::{metrics, sentence};
 use crate::check::Validity;
 use crate::history::sheet;
 use crate::replicate::{self, Lesson, Origin, Scheme};
@@ -73,10 +72,7 @@ impl Example {
             csv: sheet::write(history).ok(),
             messages: run.messages,
             log: (run.log.iter())
-                .map(|entry| LogEntry {
-                    tick: entry.tick,
-                    text: line(entry).split_whitespace().join(" "),
-                })
+                .map(|entry| LogEntry { tick: entry.tick, text: sentence(entry) })
                 .collect(),
             valid: verdict.valid,
             models: verdict.models,

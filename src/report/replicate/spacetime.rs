@@ -3,11 +3,10 @@
 //!
 //! Every entry of the log has a row of its own, so the picture is true to order and not to scale.
 
-use itertools::Itertools;
 use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
-use super::words;
+use super::words::{self, sentence};
 use crate::replicate::{Entry, Flight, Kind, Run, replica_name};
 use crate::report::layout::drawing::Drawing;
 use crate::report::layout::picture::{ALARM, FAINT, INK, session_class, session_colour};
@@ -24,10 +23,6 @@ fn x(replica: usize) -> f64 {
 
 fn y(row: f64) -> f64 {
     ORIGIN.1 + ROW * row
-}
-
-fn sentence(entry: &Entry) -> String {
-    words::line(entry).split_whitespace().join(" ")
 }
 
 pub fn drawing(run: &Run) -> Drawing {

@@ -156,6 +156,11 @@ pub fn line(entry: &Entry) -> String {
     }
 }
 
+/// The same, with no layout.
+pub fn sentence(entry: &Entry) -> String {
+    line(entry).split_whitespace().join(" ")
+}
+
 pub fn partition(run: &Run) -> Option<String> {
     let (minority, time) = run.cut.clone().filter(|(minority, _)| !minority.is_empty())?;
     Some(format!(

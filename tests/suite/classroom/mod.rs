@@ -13,7 +13,7 @@ use std::process::{ChildStdout, Command, Stdio};
 use serde_json::Value;
 
 use crate::harness::Suite;
-use crate::support::{Background, PROGRAM, eventually, free_port, http};
+use crate::support::{Background, PROGRAM, http, serve_folder};
 use browser::{Browser, Make};
 
 /// Write skew in which a value, an alias and the title all try to be markup.
@@ -79,14 +79,11 @@ impl Host {
 
     /// The folder that `ISOLAB_SITE` names, behind a plain file server and below its root.
     fn site() -> Self {
-        let (folder, port) = (tempfile::tempdir().unwrap(), free_port().to_string());
+        let folder = tempfile::tempdir().unwrap();
         let site = std::fs::canonicalize(std::env::var_os("ISOLAB_SITE").unwrap()).unwrap();
         std::os::unix::fs::symlink(site, folder.path().join("a-class")).unwrap();
-        let mut command = Command::new("python3");
-        command.args(["-m", "http.server", "--bind", "127.0.0.1", &port]).current_dir(&folder);
-        let process = Background::start(command.stdout(Stdio::null()).stderr(Stdio::null()));
-        let address = format!("http://127.0.0.1:{port}/a-class/");
-        assert!(eventually(|| http().get(&address).call().is_ok()));
+        let (process, root) = serve_folder(folder.path());
+        let address = format!("{root}a-class/");
         Self { address, process, greeting: None, _folder: Some(folder) }
     }
 

@@ -55,7 +55,7 @@ fn other_sites_are_refused() {
 fn a_request_is_held_to_what_is_offered() {
     let server = Host::serve(&[]);
     let (file, skew) = (
-        crate::support::project_file("anomalies/write-skew.sql"),
+        crate::support::project_file("anomalies/120-write-skew.sql"),
         json!({"scenario": "write-skew"}),
     );
     for (order, cause) in [

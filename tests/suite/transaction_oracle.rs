@@ -13,7 +13,7 @@ use crate::support::{check_all, setting};
 
 pub fn register(suite: &mut Suite) {
     for (workload, is_list) in [("list_append", true), ("rw_register", false)] {
-        suite.add(format!("oracle::{workload}"), &[], move || compare(is_list));
+        suite.add(format!("transaction_oracle::{workload}"), &[], move || compare(is_list));
     }
 }
 
