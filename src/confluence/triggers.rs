@@ -8,20 +8,15 @@ use crate::sql::token;
 /// Whether it can raise an error or call a write off, by itself or through another routine.
 pub fn may_refuse(catalog: &Catalog, trigger: &Trigger) -> bool {
     let Ok(function) = catalog.trigger_function(&trigger.function) else { return true };
-    let search = Search {
-        catalog,
-        trigger,
-        is_for_delete: trigger.events.iter().all(|event| *event == Event::Delete),
-    };
+    let search = Search { catalog, trigger, events: trigger.events.clone() };
     search.in_block(&function.body) || trigger.condition.iter().any(|sql| search.calls(sql))
 }
 
-#[derive(Clone, Copy)]
 struct Search<'a> {
     catalog: &'a Catalog,
     trigger: &'a Trigger,
-    /// Whether only a DELETE can get to these statements.
-    is_for_delete: bool,
+    /// Those that can get to these statements.
+    events: Vec<Event>,
 }
 
 impl Search<'_> {
@@ -36,12 +31,15 @@ impl Search<'_> {
             Statement::Raise { .. } => true,
             Statement::Block(block) => self.in_block(block),
             Statement::Sql { sql, is_strict, .. } => *is_strict || self.calls(sql),
-            Statement::If(branches) => branches.iter().any(|(test, body)| {
-                let is_for_delete =
-                    self.is_for_delete || test.as_deref().is_some_and(asks_for_delete);
-                test.iter().any(|sql| self.calls(sql))
-                    || Self { is_for_delete, ..*self }.in_any(body)
-            }),
+            Statement::If(branches) => {
+                let mut left = self.events.clone();
+                branches.iter().any(|(test, body)| {
+                    let named = test.as_deref().and_then(event_tested);
+                    let events = named.map_or_else(|| left.clone(), |event| vec![event]);
+                    left.retain(|event| Some(*event) != named);
+                    test.iter().any(|sql| self.calls(sql)) || Self { events, ..*self }.in_any(body)
+                })
+            }
             Statement::Loop { over, body, .. } => {
                 matches!(over, Iteration::Rows { sql, .. } if self.calls(sql)) || self.in_any(body)
             }
@@ -54,7 +52,8 @@ impl Search<'_> {
 
     /// Only a DELETE goes ahead on OLD, and it has no NEW.
     fn calls_off(&self, returned: Option<&str>) -> bool {
-        let passing = if self.is_for_delete { "old" } else { "new" };
+        let is_delete = self.events.iter().all(|event| *event == Event::Delete);
+        let passing = if is_delete { "old" } else { "new" };
         let goes_ahead = returned.is_some_and(|row| row.trim().eq_ignore_ascii_case(passing));
         self.trigger.is_before && self.trigger.is_for_each_row && !goes_ahead
     }
@@ -68,6 +67,12 @@ impl Search<'_> {
     }
 }
 
-fn asks_for_delete(test: &str) -> bool {
-    test.replace([' ', '(', ')'], "").eq_ignore_ascii_case("tg_op='delete'")
+/// For a test such as `TG_OP = 'DELETE'`.
+fn event_tested(test: &str) -> Option<Event> {
+    match test.replace([' ', '(', ')'], "").to_lowercase().strip_prefix("tg_op=")? {
+        "'insert'" => Some(Event::Insert),
+        "'update'" => Some(Event::Update),
+        "'delete'" => Some(Event::Delete),
+        _ => None,
+    }
 }

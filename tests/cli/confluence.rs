@@ -429,8 +429,12 @@ fn a_trigger_may_refuse_by_the_row_that_it_returns_or_by_its_condition() {
     ] {
         is_undecided(&script(firing, body), &[], "The trigger guard on stock may refuse writes");
     }
-    let passes = "IF TG_OP = 'DELETE' THEN RETURN OLD; END IF; RETURN NEW;";
-    finds_nothing(&script("BEFORE UPDATE OR DELETE ON stock FOR EACH ROW", passes), &[]);
+    for passes in [
+        "IF TG_OP = 'DELETE' THEN RETURN OLD; END IF; RETURN NEW;",
+        "IF TG_OP = 'UPDATE' THEN RETURN NEW; ELSE RETURN OLD; END IF;",
+    ] {
+        finds_nothing(&script("BEFORE UPDATE OR DELETE ON stock FOR EACH ROW", passes), &[]);
+    }
 }
 
 #[test]
