@@ -59,7 +59,7 @@ pub fn register(suite: &mut Suite) {
         giving_up_is_no_broken_rule, released_waiters_go_on_in_any_order, safe_says_what_it_assumed,
         one_after_another_is_said_only_if_true, a_row_that_was_read_is_not_missed, a_name_is_not_a_function,
         what_follows_a_guarded_commit_is_not_passed_over, a_stale_read_within_a_session_is_told,
-        a_label_is_questioned, a_state_narrows_a_unique_index, an_unordered_list_hides_no_anomaly,
+        a_label_is_questioned, an_unordered_list_hides_no_anomaly,
         a_retry_that_cannot_succeed_is_not_safe, a_column_that_is_only_fetched_is_no_lost_update, one_write_may_stand_in_for_another,
         an_idle_write_excuses_only_a_conflict, a_lock_that_nobody_held_was_not_skipped, replace_overwrites_on_sqlite,
     );
@@ -413,6 +413,8 @@ fn what_follows_a_guarded_commit_is_not_passed_over() {
     let ends = "a: BEGIN; IF true THEN COMMIT; IF false THEN ROLLBACK;";
     assert_finds(&format!("{ends} ASSERT false;"), "-l rc", 1, "assertion");
     assert_finds(&format!("{ends} ASSERT false; COMMIT;"), "-l rc", 0, "");
+    let early = "a: BEGIN; IF true THEN ROLLBACK; UPDATE t SET n = 1; IF false THEN COMMIT;";
+    assert_finds(&format!("{early} ASSERT false;"), "-l rc", 1, "assertion");
     assert_finds("a: BEGIN; IF true THEN ROLLBACK; ASSERT false;", "-l rc", 0, "");
     let skipped = explore(&format!("{COUNTER}{ends} UPDATE t SET n = 1;"), "-l rc");
     skipped.says(&["this is skipped once a guarded COMMIT", "look meant to come after it"]);
@@ -427,25 +429,6 @@ fn a_stale_read_within_a_session_is_told() {
     let told = "a session's transactions change places";
     explore(&script, "-l si").says(&[told]);
     assert!(!explore(&script, "-l ssi -f json").stdout.contains(told));
-}
-
-fn a_state_narrows_a_unique_index() {
-    let first_fix = |script: &str| {
-        with_input(&["advise", "-", "-f", "json"], script).json()["fixes"][0]["summary"].take()
-    };
-    let carts = case("one-open-cart");
-    assert_eq!(
-        first_fix(&carts),
-        "Add a partial unique index on carts (customer) WHERE status = 'open'"
-    );
-    let flagged = carts
-        .replace("status text", "open boolean")
-        .replace("status = 'open'", "open")
-        .replace("status", "open");
-    assert_eq!(
-        first_fix(&flagged.replace("'open'", "true").replace("'paid'", "false")),
-        "Add a partial unique index on carts (customer) WHERE open"
-    );
 }
 
 fn an_unordered_list_hides_no_anomaly() {

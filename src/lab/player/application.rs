@@ -5,7 +5,6 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::variables::Variables;
@@ -175,7 +174,7 @@ impl Application {
     pub fn advance(&mut self, recorder: &Recorder) -> Result<Option<Skip>> {
         let (scenario, connection) = (&*recorder.scenario, &recorder.sessions[self.session]);
         let step = &scenario.steps[self.next_step()];
-        let skip = self.skip_by_flow(step, connection.block.is_some());
+        let skip = self.skip_by_flow(scenario, connection.block.is_some());
         if skip.is_none() && connection.block.is_none() && self.flow == Flow::Normal {
             self.mark_transaction_start(recorder);
         }
@@ -203,7 +202,8 @@ impl Application {
         Ok(skip)
     }
 
-    fn skip_by_flow(&mut self, step: &Step, in_block: bool) -> Option<Skip> {
+    fn skip_by_flow(&mut self, scenario: &Scenario, in_block: bool) -> Option<Skip> {
+        let step = &scenario.steps[self.next_step()];
         let command = step.command();
         let ends = step.ends_transaction();
         let recovers =
@@ -212,7 +212,7 @@ impl Application {
             Flow::GaveUp => return Some(Skip::GaveUp),
             Flow::Ended | Flow::Failed if step.begins() && !in_block => self.flow = Flow::Normal,
             Flow::Ended => {
-                if ends && step.guard.is_none() {
+                if ends && (step.guard.is_none() || self.is_last_end(scenario, self.next)) {
                     self.flow = Flow::Normal;
                 }
                 return Some(Skip::TransactionEnded);
@@ -290,7 +290,7 @@ impl Application {
         }
         if command.ends_transaction() {
             let is_guarded = recorder.scenario.steps[step].guard.is_some() && !sent.is_autocommit();
-            let skips = is_guarded && !self.has_only_assertions_left(&recorder.scenario, step);
+            let skips = is_guarded && !self.is_last_end(&recorder.scenario, self.next - 1);
             self.flow = if skips { Flow::Ended } else { Flow::Normal };
         }
         if op.error().is_some_and(|error| recorder.scenario.rules.retries(self.session, error)) {
@@ -299,18 +299,16 @@ impl Application {
         }
     }
 
-    /// As in `IF :ok THEN COMMIT; IF NOT :ok THEN ROLLBACK; ASSERT ...`, where the assertions come
-    /// after the transaction, and are not a part of it to be skipped.
-    fn has_only_assertions_left(&self, scenario: &Scenario, end: StepId) -> bool {
-        let rest = self.program[self.next..].iter().map(|step| &scenario.steps[*step]);
-        let mut rest = rest.take_while(|step| !step.begins()).peekable();
-        let other_ends =
-            rest.peeking_take_while(|step| step.ends_transaction() && step.guard.is_some());
-        let commits =
-            other_ends.chain([&scenario.steps[end]]).filter(|step| step.commits()).count();
-        commits > 0
-            && rest.peek().is_some()
-            && rest.all(|step| matches!(step.action, Action::Assert(_)))
+    /// Whether the guarded end at this place is its transaction's last, with only assertions after
+    /// it, as in `IF :ok THEN COMMIT; IF NOT :ok THEN ROLLBACK; ASSERT ...`. Those come after the
+    /// transaction, and are no part of it to be skipped.
+    fn is_last_end(&self, scenario: &Scenario, place: usize) -> bool {
+        let step = |id: &StepId| &scenario.steps[*id];
+        let (before, after) = self.program.split_at(place + 1);
+        let mut after = after.iter().map(step).take_while(|step| !step.begins()).peekable();
+        after.peek().is_some()
+            && after.all(|step| matches!(step.action, Action::Assert(_)))
+            && before.iter().rev().map(step).take_while(|step| !step.begins()).any(Step::commits)
     }
 
     fn mark_transaction_start(&mut self, recorder: &Recorder) {
