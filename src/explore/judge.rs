@@ -186,6 +186,7 @@ impl<'a> Judge<'a> {
             .insert(outcome, Reached { signature, spelt_out, fault: None, example: None });
         self.note_events(trace, path.detours, tally);
         tally.met.has_race &= !engine.is_deterministic();
+        tally.met.has_real_clock = self.experiment.reads_clock() && !engine.is_deterministic();
         let (replay, atomicity) = remembered(&self.replays, outcome, || {
             Ok((
                 without_order(self.experiment.replay(engine, trace, &ending)?),

@@ -78,6 +78,8 @@ pub struct Circumstances {
     pub has_unwound: bool,
     /// Whether some run was serializable only with a session's transactions out of their order.
     pub has_stale_session: bool,
+    /// Whether a real clock was read, whose times a replay cannot repeat.
+    pub has_real_clock: bool,
 }
 
 /// Adding tallies is commutative, so the total does not depend on how the work was shared out.
@@ -124,6 +126,7 @@ impl Tally {
         self.met.has_race |= other.met.has_race;
         self.met.close_choices.extend(other.met.close_choices);
         self.met.has_unpurged |= other.met.has_unpurged;
+        self.met.has_real_clock |= other.met.has_real_clock;
         self.met.has_unwound |= other.met.has_unwound;
         self.met.has_stale_session |= other.met.has_stale_session;
         self

@@ -172,6 +172,10 @@ impl Experiment {
         }
     }
 
+    pub fn reads_clock(&self) -> bool {
+        self.volatility.reads_clock()
+    }
+
     /// The same experiment for another permutation of a spec, which shares its setup and its SQL.
     pub fn with_steps_of(&self, scenario: Arc<Scenario>) -> Self {
         Self { scenario, serial_runs: Arc::default(), ..self.clone() }
@@ -386,6 +390,7 @@ impl Experiment {
             );
             return Err(Error::new(message).help("mvcc and a throwaway postgres have one"));
         }
+        self.volatility.note_load(engine);
         let own = engine.identity().profile.dialect;
         let loaded = engine.load(setup, &self.cancel)?.map_err(|SetupFailure(at, error)| {
             if let Some(theirs) = self

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use jiff::civil::{DateTime, Time};
@@ -16,19 +17,39 @@ use crate::sql::facts::{Facts, Uses};
 
 const SHAPED: Uses = Uses::CLOCK.union(Uses::RANDOM_UUID);
 
+/// A replay follows its run at once, however long the search has been going.
+const LONGEST_SHIFT: Duration = Duration::from_secs(180);
+/// A column may keep only whole seconds.
+const ROUNDING: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Default)]
 pub struct Volatility {
     /// Absent where nothing varies.
     source: Option<Arc<Spelled>>,
     /// By any statement of the scenario.
     uses: Uses,
+    /// When the scenario was first loaded on an engine with a real clock.
+    began: Arc<OnceLock<Instant>>,
 }
 
 impl Volatility {
     pub fn of(scenario: &Scenario) -> Self {
         let all = scenario.setup.iter().chain(scenario.statements());
         let uses: Uses = all.map(|statement| statement.facts.uses).collect();
-        Self { source: uses.intersects(SHAPED).then(|| Arc::new(Spelled::of(scenario))), uses }
+        let source = uses.intersects(SHAPED).then(|| Arc::new(Spelled::of(scenario)));
+        Self { source, uses, began: Arc::default() }
+    }
+
+    pub fn note_load(&self, engine: &dyn Engine) {
+        if !engine.is_deterministic() {
+            self.began.get_or_init(Instant::now);
+        }
+    }
+
+    /// How far apart the clock can have put a time in a run and the same time in its replay.
+    pub fn longest_shift(&self) -> Duration {
+        let passed = self.began.get().map(|began| began.elapsed() + ROUNDING);
+        passed.map_or(LONGEST_SHIFT, |passed| passed.min(LONGEST_SHIFT))
     }
 
     pub fn reads_clock(&self) -> bool {
@@ -75,12 +96,9 @@ impl Volatility {
     }
 }
 
-/// A replay follows its run at once, so the clock explains no greater shift than this.
-const LONGEST_SHIFT_SECONDS: i64 = 180;
-
 /// Whether the clock and chance could be all that tells two cells apart. A date that the script has
 /// computed looks as fresh as the clock's, and a document may hold a counter beside its time.
-pub fn could_be_one_value(a: &str, b: &str) -> bool {
+pub fn could_be_one_value(a: &str, b: &str, longest_shift: Duration) -> bool {
     static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
         let (uuid, time) = (r"[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}", r"\d\d(:\d\d)+(\.\d+)?");
         Regex::new(&format!(r"(?i){uuid}|\d{{4}}-\d\d-\d\d([ T]{time})?|{time}"))
@@ -96,7 +114,7 @@ pub fn could_be_one_value(a: &str, b: &str) -> bool {
         .filter_map(|(a, b)| shift(a.as_str(), b.as_str()));
     a == b
         || (SHAPES.split(a).eq(SHAPES.split(b))
-            && shifts.all(|shift| shift.as_secs().abs() <= LONGEST_SHIFT_SECONDS))
+            && shifts.all(|shift| shift.unsigned_abs() <= longest_shift))
 }
 
 /// Shapes, in which `#` is a digit, each with the length of the start by which a value is known.
@@ -161,7 +179,7 @@ mod tests {
             ("[2031-05-06T07:08:09.1, 1]", "[2031-05-06T07:08:09.2, 1]", true),
             ("[2031-05-06T07:08:09.1, 1]", "[2031-05-06T07:08:09.2, 2]", false),
         ] {
-            assert_eq!(could_be_one_value(a, b), expected, "{a} and {b}");
+            assert_eq!(could_be_one_value(a, b, LONGEST_SHIFT), expected, "{a} and {b}");
         }
     }
 }

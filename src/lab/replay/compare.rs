@@ -194,7 +194,7 @@ impl Renaming {
                 .iter()
                 .any(|(other, image)| *image == replay && !is_same_reading(other, &run));
             if taken
-                || !could_be_one_value(&run, &replay)
+                || !could_be_one_value(&run, &replay, self.volatility.longest_shift())
                 || !is_same_reading(
                     self.to_replay.entry(run).or_insert_with(|| replay.clone()),
                     &replay,

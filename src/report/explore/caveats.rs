@@ -155,6 +155,7 @@ pub fn assumptions(exploration: &Exploration) -> Vec<String> {
                 words::list(met.close_choices.iter().map(|step| format!("step {}", step.number())));
             format!("MySQL picks the same plan for {steps}, where the choice is close")
         }),
+        met.has_real_clock.then(|| "times no further apart than the search has lasted, up to three minutes, differ only by the clock".into()),
         met.has_unpurged.then(|| "no deleted record is purged meanwhile".into()),
         met.has_unwound.then(|| "a session rolls back after a conflict or a deadlock, where the engine undoes only the statement".into()),
         (!has_rule).then(|| "there is no rule but serializability".into()),
