@@ -6,8 +6,8 @@
 use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
-use super::words::{self, sentence};
-use crate::replicate::{Entry, Flight, Kind, Run, replica_name};
+use super::words::sentence;
+use crate::replicate::{Flight, Kind, Run, replica_name};
 use crate::report::layout::drawing::Drawing;
 use crate::report::layout::picture::{ALARM, FAINT, INK, session_class, session_colour};
 
