@@ -38,6 +38,7 @@ impl Schema<'_> {
         match (verb.as_str(), kind) {
             ("alter", _)
                 if WITHOUT_EFFECT.iter().any(|words| has(words))
+                    && !has(&["rename"])
                     && !rest.iter().any(|word| word.kind == token::Kind::Comma) => {}
             // What an extension offers is refused where it is used.
             (_, ObjectKind::Extension | ObjectKind::Statistics | ObjectKind::Policy)
