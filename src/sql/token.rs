@@ -29,7 +29,8 @@ impl Token {
 
     /// `keywords` are separated by spaces.
     pub fn is_any(&self, keywords: &str) -> bool {
-        keywords.split_whitespace().any(|keyword| self.is(keyword))
+        let Some(word) = self.word() else { return false };
+        keywords.split_ascii_whitespace().any(|keyword| word.eq_ignore_ascii_case(keyword))
     }
 
     /// The name that this token stands for: folded to lower case unless it is quoted.

@@ -94,7 +94,7 @@ const HARMLESS: &str = "coalesce nullif greatest least mod row array any all som
     current_user session_user current_schema current_database changes row_count found_rows last_insert_id";
 
 fn is_among(names: &str, name: &str) -> bool {
-    names.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
+    names.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 pub fn is_aggregate(name: &str) -> bool {
