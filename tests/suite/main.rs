@@ -46,6 +46,8 @@ fn main() {
     }
     let mut suite = harness::Suite::default();
     for register in [
+        // These are long and mostly wait, so they start while there is other work for the cores.
+        race::register,
         advice::register,
         applications::register,
         cases::register,
@@ -67,7 +69,6 @@ fn main() {
         stress::register,
         mysql::register,
         postgres::register,
-        race::register,
         reduction::register,
         registers::register,
         reports::register,
