@@ -48,8 +48,8 @@ impl Index {
 
     /// The entries whose keys begin with `prefix`.
     pub fn matching<'a>(&'a self, prefix: &'a [Value]) -> impl Iterator<Item = &'a Entry> {
-        let entries = self.marked_from(prefix.into()).map(|(entry, _)| entry);
-        entries.take_while(move |(key, _)| key.starts_with(prefix))
+        let from = (prefix.into(), VersionId(0));
+        self.0.range_while(from.., |(key, _)| key.starts_with(prefix)).map(|(entry, _)| entry)
     }
 }
 

@@ -69,16 +69,29 @@ impl<K: Ord + Clone, V: Clone> Overlay<K, V> {
     }
 
     pub fn range(&self, keys: impl RangeBounds<K> + Clone) -> impl Iterator<Item = (&K, &V)> {
+        self.range_while(keys, |_| true)
+    }
+
+    /// Ends at the first key that fails the test, even a hidden one. To go on to the next entry that
+    /// shows could mean passing over a whole table of hidden ones.
+    pub fn range_while(
+        &self,
+        keys: impl RangeBounds<K> + Clone,
+        is_wanted: impl Fn(&K) -> bool,
+    ) -> impl Iterator<Item = (&K, &V)> {
         let both = self
             .shared
             .range(keys.clone())
             .merge_join_by(self.changes.range(keys), |(shared, _), (own, _)| shared.cmp(own));
-        both.filter_map(|entry| match entry {
-            EitherOrBoth::Left(shared) => Some(shared),
+        let entries = both.map(|entry| match entry {
+            EitherOrBoth::Left((key, shared)) => (key, Some(shared)),
             EitherOrBoth::Right((key, own)) | EitherOrBoth::Both(_, (key, own)) => {
-                Some((key, own.as_ref()?))
+                (key, own.as_ref())
             }
-        })
+        });
+        entries
+            .take_while(move |(key, _)| is_wanted(key))
+            .filter_map(|(key, value)| Some((key, value?)))
     }
 
     pub fn last_before(&self, end: &K) -> Option<&K> {
@@ -98,6 +111,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_search_does_not_pass_over_hidden_entries() {
+        let (mut overlay, tested) = (Overlay::default(), std::cell::Cell::new(0));
+        (0..1000).for_each(|key| overlay.insert(key, ()));
+        overlay.share(|_| {});
+        (0..999).for_each(|key| _ = overlay.remove(&key));
+        let is_wanted = |key: &i32| {
+            tested.set(*key);
+            *key == 5
+        };
+        assert_eq!((overlay.range_while(5.., is_wanted).count(), tested.get()), (0, 6));
+    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded())]
