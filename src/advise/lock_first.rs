@@ -9,7 +9,7 @@ use super::edit::Edit;
 use super::locks::{locking_read, names};
 use super::remedy::{Candidate, Remedy};
 use super::suspects::{Suspects, compared_with};
-use super::syntax::{self, Syntax, always_begins, always_ends, is_named};
+use super::syntax::{self, Syntax, is_named};
 use crate::engine::{Cell, Dialect, TableInfo, TextRow};
 use crate::scenario::{Scenario, Statement, Step};
 use crate::sql::command::Command;
@@ -246,9 +246,9 @@ fn owner_locks(suspects: &Suspects) -> Vec<Candidate> {
 fn first_in_transaction(suspects: &Suspects, step: &Step, lock: &str) -> Option<Edit> {
     let own = suspects.scenario.steps.iter().filter(|other| other.session == step.session);
     let earlier = own.take_while(|other| !std::ptr::eq(*other, step)).collect_vec();
-    let begin = earlier.iter().rposition(|step| always_begins(step))?;
+    let begin = earlier.iter().rposition(|step| step.always_begins())?;
     let is_late = earlier[begin..].iter().any(|step| Syntax::of(step).is_some())
-        && !earlier[begin..].iter().any(|step| always_ends(step));
+        && !earlier[begin..].iter().any(|step| step.always_ends());
     is_late.then(|| after_begin(suspects.scenario, earlier[begin], lock))
 }
 

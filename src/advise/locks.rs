@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::edit::Edit;
 use super::remedy::{Candidate, Remedy};
 use super::suspects::{Suspects, tokens};
-use super::syntax::{Syntax, first_of, is_named};
+use super::syntax::{Syntax, is_named};
 use crate::engine::Dialect;
 use crate::scenario::{Statement, Step};
 use crate::sql::command::Command;
@@ -121,7 +121,7 @@ pub(super) fn locking_read(
     };
     if !tokens[..from].windows(2).any(is_aggregate) {
         // The side of an outer join that may be missing cannot be locked.
-        let first_join = || first_of(&tokens, &["inner", "left", "cross", "join"]);
+        let first_join = || token::first_of(&tokens, &["inner", "left", "cross", "join"]);
         let is_outer = [&["left", "join"][..], &["left", "outer"]]
             .iter()
             .any(|words| token::find_outermost(&tokens, words).is_some());
@@ -137,8 +137,9 @@ pub(super) fn locking_read(
             format!(" {clause}{only}"),
         ));
     }
-    let end = first_of(&tokens, &["group", "having", "order", "limit"]).unwrap_or(tokens.len());
-    let table_end = first_of(&tokens[..end], &["where"]).unwrap_or(end);
+    let end =
+        token::first_of(&tokens, &["group", "having", "order", "limit"]).unwrap_or(tokens.len());
+    let table_end = token::first_of(&tokens[..end], &["where"]).unwrap_or(end);
     let source = tokens.get(from + 1..table_end).filter(|source| {
         !source
             .iter()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use heck::ToSnakeCase;
 use itertools::Itertools;
 
-use super::syntax::{self, always_begins, always_ends, is_named};
+use super::syntax::{self, is_named};
 use crate::check::EdgeKind;
 use crate::engine::{Dialect, Insight, Resource, TableInfo, TextRow};
 use crate::explore::{Exploration, Kind};
@@ -224,10 +224,10 @@ impl<'a> Suspects<'a> {
         let steps = &self.scenario.steps;
         let is_involved = |(at, begin): &(StepId, &Step)| {
             let own = steps[*at + 1..].iter().filter(|step| step.session == begin.session);
-            own.take_while(|step| !always_ends(step))
+            own.take_while(|step| !step.always_ends())
                 .any(|step| tables.iter().any(|table| self.mentions(step, *table)))
         };
-        let all = steps.iter_enumerated().filter(|(_, step)| always_begins(step));
+        let all = steps.iter_enumerated().filter(|(_, step)| step.always_begins());
         all.filter(is_involved).map(|(_, begin)| begin).collect()
     }
 }

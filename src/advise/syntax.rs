@@ -41,19 +41,6 @@ pub fn is_named(token: &Token, name: &str) -> bool {
     token.name().is_some_and(|own| own.eq_ignore_ascii_case(name))
 }
 
-/// The first place in the outermost statement that has one of these words.
-pub fn first_of(tokens: &[Token], words: &[&str]) -> Option<usize> {
-    words.iter().filter_map(|word| token::find_outermost(tokens, &[word])).min()
-}
-
-pub fn always_begins(step: &Step) -> bool {
-    step.guard.is_none() && step.begins()
-}
-
-pub fn always_ends(step: &Step) -> bool {
-    step.guard.is_none() && step.ends_transaction()
-}
-
 /// In lower case, if the tokens are just a column, with or without its table.
 pub fn column(tokens: &[Token]) -> Option<String> {
     match tokens {

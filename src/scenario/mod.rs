@@ -474,6 +474,14 @@ impl Step {
         self.command().is_some_and(Command::ends_transaction)
     }
 
+    pub fn always_begins(&self) -> bool {
+        self.guard.is_none() && self.begins()
+    }
+
+    pub fn always_ends(&self) -> bool {
+        self.guard.is_none() && self.ends_transaction()
+    }
+
     /// Its guard and its assertion.
     pub fn conditions(&self) -> impl Iterator<Item = &Template> {
         let assertion =

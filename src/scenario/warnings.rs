@@ -19,17 +19,16 @@ pub struct Warning {
 /// A guarded COMMIT skips what is left of its transaction. Where no plain COMMIT or ROLLBACK marks
 /// the end of that, the statements that follow were probably meant to come after it.
 pub fn of_guarded_commits(sessions: &IndexVec<SessionId, Session>, steps: &[Step]) -> Vec<Warning> {
-    let always_ends = |step: &Step| step.ends_transaction() && step.guard.is_none();
     let first_skipped = |stretch: &[&Step]| {
         let last_end = stretch.iter().rposition(|step| step.ends_transaction())?;
-        let is_open = !always_ends(stretch[last_end]) && stretch.iter().any(|step| step.commits());
+        let is_open = !stretch[last_end].always_ends() && stretch.iter().any(|step| step.commits());
         let mut after = stretch[last_end + 1..].iter();
         let skipped = after.find(|step| step.command().is_some() && !step.begins())?;
         is_open.then(|| skipped.span.clone())
     };
     let of_session = |session| {
         let program = steps.iter().filter(|step| step.session == Some(session)).collect_vec();
-        program.split_inclusive(|step| step.begins() || always_ends(step)).find_map(first_skipped)
+        program.split_inclusive(|step| step.begins() || step.always_ends()).find_map(first_skipped)
     };
     let warning = |span| {
         Warning {

@@ -226,6 +226,11 @@ pub fn find_outermost(tokens: &[Token], words: &[&str]) -> Option<usize> {
     })
 }
 
+/// The first place in the outermost statement that has one of these words.
+pub fn first_of(tokens: &[Token], words: &[&str]) -> Option<usize> {
+    words.iter().filter_map(|word| find_outermost(tokens, &[word])).min()
+}
+
 /// Cuts at each comma that is in no parentheses or brackets.
 pub fn listed(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
     let mut depth = 0;

@@ -229,12 +229,8 @@ pub fn hangs_on_ties(
         return Ok(false);
     }
     let tokens = token::lex(sql).unwrap_or_default().tokens;
-    let tail = ["limit", "offset", "fetch", "for"]
-        .iter()
-        .filter_map(|word| token::find_outermost(&tokens, &[word]))
-        .min();
-    let is_limited_at_top =
-        ["limit", "fetch"].iter().any(|word| token::find_outermost(&tokens, &[word]).is_some());
+    let tail = token::first_of(&tokens, &["limit", "offset", "fetch", "for"]);
+    let is_limited_at_top = token::first_of(&tokens, &["limit", "fetch"]).is_some();
     if facts.writes || !(facts.ordered || is_limited_at_top) {
         return Ok(facts.limited_blindly);
     }
